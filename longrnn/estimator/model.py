@@ -29,6 +29,7 @@ from longrnn.estimator.reporting.report import Report
 from longrnn.estimator.runtime.forecasts import forecast_latest_origins
 from longrnn.estimator.runtime.inference import PredictionOptions, PredictionRun, predict_every_row
 from longrnn.estimator.runtime.input_checks import format_names
+from longrnn.estimator.runtime.origins import extend_to_origin
 from longrnn.estimator.runtime.resumption import resume_table
 from longrnn.estimator.runtime.states import check_state, create_state
 from longrnn.estimator.runtime.stream import Stream
@@ -127,6 +128,7 @@ class Model:
         unless `extrapolate`, and if `out` would lose data unless `force`.
         """
         options = self._build_options(extrapolate, quantiles, origin)
+        options = options if state else options._replace(recent_row_count=0)  # saves a pass
         policy = UpdatePolicy(keeps_rows=bool(state or self.leads), force=force)
         if out:
             _check_output_path(data, state, Path(out))
@@ -326,9 +328,9 @@ class Model:
         table = self._read_table(data, past, previous, self.horizon > 0)
         log_messages(table.notes, verbose)
         predict_table = forecast_latest_origins if self.leads else predict_every_row
-        run = predict_table(
-            self._fitted, resume_table(self._fitted, table, self._final_state, previous), options
-        )
+        extended = extend_to_origin(table, options.origin)
+        resumed = resume_table(self._fitted, extended, self._final_state, previous)
+        run = predict_table(self._fitted, resumed, options)
         warn_caller([*table.warnings, *run.warnings])
         return run, table.series
 

@@ -1,12 +1,11 @@
 """Forecast every lead from each series' latest origin."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from longrnn.core.sequences import compute_series_indices
-from longrnn.estimator.blocks.block import Rows
+from longrnn.estimator.blocks.block import Rows, select_prefix
 from longrnn.estimator.blocks.fitted_model import AGES, FittedModel
 from longrnn.estimator.data.predictions import Predictions
 from longrnn.estimator.data.splits import mark_origins
@@ -23,40 +22,29 @@ from longrnn.estimator.runtime.origins import (
     find_rows_after,
     select_origins,
 )
-from longrnn.estimator.runtime.recent_rows import (
-    RECENT_ROW_COUNT,
-    store_recent_rows,
-)
+from longrnn.estimator.runtime.recent_rows import RECENT_ROW_COUNT, store_recent_rows
 from longrnn.estimator.runtime.resumption import ResumedTable, find_last_times
 from longrnn.estimator.runtime.states import (
-    ORIGIN_FLAGS,
-    ORIGIN_PREFIX,
+    ORIGIN,
+    Windows,
     advance_windows,
     create_state,
+    list_stateful_blocks,
 )
 from longrnn.estimator.storage.state import State
 from longrnn.tables import Table
 
 
 def _advance_to_origins(
-    model: FittedModel,
-    table: Table,
-    state: State,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    flags: np.ndarray,
-    outputs: Sequence[str],
+    model: FittedModel, table: Table, state: State, windows: Windows, flags: np.ndarray
 ) -> None:
-    """Advance `state` over the windows, and store what a forecast from their last rows needs."""
-    sources = [block.inputs[0] for block in model.graph.find_lookaheads(outputs).values()]
-    causal, (series,) = model.graph.list_causal_outputs(outputs), np.nonzero(ends > starts)
-    _, values = advance_windows(
-        model, table, state, starts, ends, causal + sources, ends[series] - 1
-    )
-    stored = {ORIGIN_PREFIX + name: array for name, array in values.items()}
-    for key, array in (stored | {ORIGIN_FLAGS: flags[ends[series] - 1]}).items():
-        if key in state.arrays:
-            state.arrays[key][series] = array
+    """Advance `state` over `windows`, and store what a forecast from their last rows needs."""
+    (starts, ends), results = windows, select_prefix(ORIGIN, state.arrays)
+    last_rows = np.where(ends > starts, ends - 1, -1)
+    stored_flags, stateful = results.pop("flags", None), list_stateful_blocks(model, state)
+    advance_windows(model, table, state, windows, last_rows, results, stateful)
+    if stored_flags is not None:
+        stored_flags[ends > starts] = flags[last_rows[ends > starts]]
 
 
 def compute_final_state(model: FittedModel, table: Table) -> State:
@@ -64,24 +52,14 @@ def compute_final_state(model: FittedModel, table: Table) -> State:
 
     A model that reads the targets can replay the rows after their last reading too.
     """
-    starts, ends, state = (
-        table.offsets[:-1],
-        table.offsets[1:],
-        create_state(model, table.series, True),
-    )
-    last_rows = ends
+    starts, ends = table.offsets[:-1], table.offsets[1:]
+    state, last_rows = create_state(model, table.series, with_baselines=True), ends
     if model.features[-1].kind == "target":
-        last_rows = np.maximum(
-            find_rows_after(table, find_last_times(table, mark_origins(table))),
-            ends - MAX_SILENT_ROWS,
-        )
-    checkpoints, flags = (
-        np.maximum(last_rows - RECENT_ROW_COUNT, starts),
-        check_inputs(model.features, table, True).flags,
-    )
-    _advance_to_origins(
-        model, table, state, starts, checkpoints, flags, [*model.outputs, *model.baselines.values()]
-    )
+        last_rows = find_rows_after(table, find_last_times(table, mark_origins(table)))
+    checkpoints = np.maximum(last_rows, ends - MAX_SILENT_ROWS) - RECENT_ROW_COUNT
+    checkpoints = np.maximum(checkpoints, starts)
+    flags, _ = check_inputs(model.features, table, extrapolate=True)
+    _advance_to_origins(model, table, state, (starts, checkpoints), flags)
     store_recent_rows(model, table, checkpoints, ends, state)
     return state
 
@@ -100,12 +78,12 @@ def forecast_latest_origins(
     flags, warnings = check_inputs(
         model.features, table, options.extrapolate, resumed.is_given & is_history
     )
-    checkpoints, state = np.maximum(ends - RECENT_ROW_COUNT, starts), resumed.state
-    _advance_to_origins(model, table, state, starts, checkpoints, flags, model.outputs)
+    checkpoints, state = np.maximum(ends - options.recent_row_count, starts), resumed.state
+    _advance_to_origins(model, table, state, (starts, checkpoints), flags)
     last_state = state.select_series(table.series)
-    _advance_to_origins(model, table, last_state, checkpoints, ends, flags, model.outputs)
+    _advance_to_origins(model, table, last_state, (checkpoints, ends), flags)
     store_recent_rows(model, table, checkpoints, ends, state)
-    predictions, future_warnings = forecast_from_state(model, last_state, future, options)
+    predictions, future_warnings = _forecast_from_state(model, last_state, future, options)
 
     names, is_resumed = np.array(table.series, object), np.isfinite(resumed.resumed_until)
     is_new = resumed.is_changed | (resumed.is_given & ~is_resumed[series])
@@ -121,12 +99,13 @@ def forecast_latest_origins(
     return PredictionRun(predictions, state, list(names[has_news & is_resumed]), warnings)
 
 
-def forecast_from_state(
+def _forecast_from_state(
     model: FittedModel, state: State, future: Table, options: PredictionOptions
 ) -> tuple[Predictions, list[str]]:
     """Forecast from the origins in `state`. `future` has a row for each of its series and leads."""
     graph, origins = model.graph, np.array(list(state.timestamps.values()))
-    given = {k: state.arrays[ORIGIN_PREFIX + k] for k in graph.list_causal_outputs(model.outputs)}
+    given = select_prefix(ORIGIN, state.arrays)
+    origin_flags = given.pop("flags")
     for name, block in graph.find_lookaheads(model.outputs).items():
         copy = state.select_series(future.series).arrays
         (later,) = graph.run(Rows.from_table(future, origins), copy, block.inputs).values()
@@ -134,7 +113,7 @@ def forecast_from_state(
     table = replace(future, offsets=np.arange(len(origins) + 1), timestamps=origins)
     values = graph.run(Rows(table.offsets), {}, model.outputs, given=given)
     predictions = build_predictions(model, table, table.offsets[:-1], values, options.quantiles)
-    predictions.flags[...] |= state.arrays[ORIGIN_FLAGS][:, None]
+    predictions.flags[...] |= origin_flags[:, None]
     warnings: list[str] = []
     if known := model.known_features:
         flags, warnings = check_inputs(known, future, options.extrapolate)

@@ -22,14 +22,13 @@ class PredictionOptions(NamedTuple):
     extrapolate: bool = True  # whether inputs far outside their training range are allowed
     quantiles: tuple[float, ...] = ()
     origin: int | float | None = None  # the time to forecast from, instead of the last reading
+    recent_row_count: int = RECENT_ROW_COUNT  # that the new state keeps of each series
 
 
 class PredictionRun(NamedTuple):
     predictions: Predictions
     state: State  # of the series that were predicted
-    corrected_series: list[
-        str
-    ]  # those with a value up to their origin that the user's state lacked
+    corrected_series: list[str]  # those with a value up to their origin that the state lacked
     warnings: list[str]
 
 
@@ -89,7 +88,7 @@ def predict_origins(
     predictions = build_predictions(model, table, rows, values, options.quantiles)
     predictions.flags[...] |= flags[rows, None]
     if known := model.known_features:
-        known_flags = check_inputs(known, table, extrapolate=True).flags
+        known_flags = check_inputs(known, table, extrapolate=True)[0]
         by_lead = shift_to_leads(known_flags, table.offsets, predictions.leads, 0)[rows]
         predictions.flags[...] |= np.bitwise_or.accumulate(by_lead, axis=1)
     return predictions, {name: values[name] for name in extra_outputs}, warnings
@@ -105,22 +104,12 @@ def predict_every_row(
     rows = np.flatnonzero(resumed.is_given | (change_counts[1:] > change_counts[offsets[series]]))
     flags, warnings = check_inputs(model.features, table, options.extrapolate, resumed.is_given)
 
-    widths, checkpoints = (
-        model.graph.compute_widths(),
-        np.maximum(offsets[1:] - RECENT_ROW_COUNT, offsets[:-1]),
-    )
-    values, states = (
-        {name: np.empty((len(rows), widths[name])) for name in model.outputs},
-        [resumed.state],
-    )
-    for starts, ends in (offsets[:-1], checkpoints), (checkpoints, offsets[1:]):
-        states.append(states[-1].select_series(table.series))
-        indices, outputs = advance_windows(
-            model, table, states[-1], starts, ends, model.outputs, rows
-        )
-        for name, array in outputs.items():
-            values[name][indices] = array
-    _, state, last_state = states
+    widths, state = model.graph.compute_widths(), resumed.state
+    values = {name: np.empty((len(rows), widths[name])) for name in model.outputs}
+    checkpoints = np.maximum(offsets[1:] - options.recent_row_count, offsets[:-1])
+    advance_windows(model, table, state, (offsets[:-1], checkpoints), rows, values)
+    last_state = state.select_series(table.series)
+    advance_windows(model, table, last_state, (checkpoints, offsets[1:]), rows, values)
     store_recent_rows(model, table, checkpoints, offsets[1:], state)
 
     predictions = build_predictions(model, table, rows, values, options.quantiles)

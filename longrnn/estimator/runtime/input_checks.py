@@ -1,11 +1,12 @@
 """Compare the inputs of a prediction with those of training: refuse, warn, and flag rows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from longrnn.errors import InputError, format_option
+from longrnn.estimator.blocks.fitted_model import FittedModel
 from longrnn.estimator.data.features import InputFeature, extract_raw_matrix
 from longrnn.estimator.data.predictions import Flag
 from longrnn.tables import Table, format_list
@@ -14,11 +15,6 @@ from longrnn.tables import Table, format_list
 MAX_OUTLIER_FRACTION = 0.01
 MIN_OUTLIER_COUNT = 5
 MAX_LISTED_NAMES = 5
-
-
-class InputCheck(NamedTuple):
-    flags: np.ndarray  # (rows,) uint8
-    warnings: list[str]
 
 
 def compute_outlier_bounds(feature: InputFeature) -> tuple[float, float]:
@@ -54,8 +50,8 @@ def check_inputs(
     table: Table,
     extrapolate: bool,
     is_new: np.ndarray | None = None,
-) -> InputCheck:
-    """Flag the rows of `table` by their values for `features`, and warn of those in `is_new`.
+) -> tuple[np.ndarray, list[str]]:
+    """Return the flags of each row of `table` for `features`, and warnings on those in `is_new`.
 
     Raises InputError for an input that is probably in other units, unless `extrapolate`. The rows
     of earlier runs count towards that too, if a new row is far outside.
@@ -86,14 +82,30 @@ def check_inputs(
             warnings.append(check_outlier_count(feature, *counts_in_run, example, extrapolate))
             check_outlier_count(feature, len(outliers), int(is_present.sum()), example, extrapolate)
 
+    for _, _, is_unknown in _find_unknown_labels(features, table):
+        flags[is_unknown] |= Flag.EXTRAPOLATED.value
+    return flags, warnings
+
+
+def _find_unknown_labels(
+    features: Sequence[InputFeature], table: Table
+) -> Iterator[tuple[str, pd.Categorical, np.ndarray]]:
+    """Yield the name, the labels and the mask of the new ones, for each text input that has any."""
     for column, labels in zip(table.schema.categories, table.categories, strict=True):
         trained_labels = [feature.category for feature in features if feature.column == column]
         if trained_labels and (is_unknown := labels.notna() & ~labels.isin(trained_labels)).any():
-            flags[is_unknown] |= Flag.EXTRAPOLATED.value
-            if new_labels := sorted(labels[is_unknown & is_new].unique()):
-                names = format_names(new_labels)
-                warnings.append(f"column {column!r} has labels that training did not see: {names}")
-    return InputCheck(flags, warnings)
+            yield column, labels, is_unknown
+
+
+def describe_unknown_names(model: FittedModel, table: Table) -> list[str]:
+    """Return warnings on the series and labels of `table` that training did not see."""
+    warnings = []
+    if model.series and (unknown := set(table.series) - set(model.series)):
+        warnings.append(f"the model was not fitted to the series {format_names(sorted(unknown))}")
+    for column, labels, is_unknown in _find_unknown_labels(model.features, table):
+        names = format_names(sorted(labels[is_unknown].unique()))
+        warnings.append(f"column {column!r} has labels that training did not see: {names}")
+    return warnings
 
 
 def describe_row(table: Table, row: int) -> str:

@@ -2,27 +2,26 @@
 
 import zoneinfo
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from pandas.api.extensions import take
 
 from longrnn.core.sequences import compute_series_indices
 from longrnn.errors import InputError, format_option
+from longrnn.estimator.blocks.block import select_prefix
 from longrnn.estimator.blocks.fitted_model import AGES, FittedModel
 from longrnn.estimator.data.features import extract_raw_matrix
 from longrnn.estimator.data.splits import list_window_rows, mark_origins
 from longrnn.estimator.runtime.input_checks import describe_row, format_names
-from longrnn.estimator.runtime.recent_rows import (
-    NO_ROW,
-    gather_rows,
-)
-from longrnn.estimator.runtime.resumption import ResumedTable, find_last_times, list_last_times
+from longrnn.estimator.runtime.resumption import ResumedTable, find_last_times
 from longrnn.tables import Table
 from longrnn.tables.time_index import HOUR
 
 MAX_SILENT_ROWS = 10_000  # that a final state keeps after a reading, or that `origin` appends
+NO_ROW = -1
 
 
 def select_origins(
@@ -32,8 +31,6 @@ def select_origins(
 
     Raises InputError if there is no such series.
     """
-    if requested is not None:
-        resumed = _extend_to_origin(resumed, requested)
     times, errors = _choose_origins(model, resumed, requested)
     while True:
         times = times[[name not in errors for name in resumed.table.series]]
@@ -55,33 +52,26 @@ def describe_series(table: Table, names: Sequence[str] | np.ndarray) -> str:
     return f" in the series {format_names(list(names))}" if table.schema.series else ""
 
 
-def _extend_to_origin(resumed: ResumedTable, origin: int | float) -> ResumedTable:
+def _gather_rows(table: Table, rows: np.ndarray, offsets: np.ndarray, times: np.ndarray) -> Table:
+    """Return the values of `table` at `rows`, and empty ones for NO_ROW, on a new time axis."""
+    columns = table.numbers, table.targets, *table.categories
+    numbers, targets, *categories = (take(each, rows, allow_fill=True) for each in columns)
+    return Table(table.schema, table.series, offsets, times, numbers, categories, targets, notes=[])
+
+
+def extend_to_origin(table: Table, origin: int | float | None) -> Table:
     """Append empty rows to each series that ends before `origin`, if the steps are regular."""
-    table, time_index, lengths = (
-        resumed.table,
-        resumed.table.schema.time_index,
-        np.diff(resumed.table.offsets),
-    )
-    if not time_index.regular or not lengths.all():
-        return resumed
-    last = table.timestamps[table.offsets[1:] - 1]
+    time_index, last = table.schema.time_index, table.timestamps[table.offsets[1:] - 1]
+    if origin is None or not time_index.regular:
+        return table
     counts = np.maximum(time_index.count_steps(last, np.full(len(last), origin))[0], 0)
-    if counts.max() > MAX_SILENT_ROWS:
-        raise InputError(
-            f"{format_option('origin')} lies {counts.max():,} steps after the last row"
-        )
-    rows, offsets = list_window_rows(table.offsets[:-1], lengths + counts)
-    excess_steps = np.maximum(rows + 1 - table.offsets[1:].repeat(lengths + counts), 0)
-    times, is_added = (
-        time_index.advance(table.timestamps[rows - excess_steps], excess_steps),
-        excess_steps > 0,
-    )
-    return replace(
-        resumed,
-        table=gather_rows(table, np.where(is_added, NO_ROW, rows), offsets, times),
-        is_given=resumed.is_given[rows - excess_steps] | is_added,
-        is_changed=resumed.is_changed[rows - excess_steps] | is_added,
-    )
+    if (max_count := counts.max()) > MAX_SILENT_ROWS:
+        raise InputError(f"{format_option('origin')} lies {max_count:,} steps after the last row")
+    lengths = np.diff(table.offsets) + counts
+    rows, offsets = list_window_rows(table.offsets[:-1], lengths)
+    excess_steps = np.maximum(rows + 1 - table.offsets[1:].repeat(lengths), 0)
+    times = time_index.advance(table.timestamps[rows - excess_steps], excess_steps)
+    return _gather_rows(table, np.where(excess_steps, NO_ROW, rows), offsets, times)
 
 
 def _choose_origins(
@@ -93,35 +83,27 @@ def _choose_origins(
     others, if its rows reach as far as theirs.
     """
     table, time_index, errors = resumed.table, resumed.table.schema.time_index, {}
-    checkpoints = list_last_times(resumed.state)
-    had_reading = (
-        resumed.state.arrays[f"{AGES}.target_ages"].min(axis=1)
-        <= resumed.state.arrays[f"{AGES}.steps"]
-    )
+    checkpoints = resumed.state.list_last_times()
+    ages = select_prefix(AGES, resumed.state.arrays)
+    had_reading = ages["target_ages"].min(axis=1) <= ages["steps"]
     is_reading = mark_origins(table) & (requested is None or table.timestamps <= requested)
-    readings = np.maximum(
-        find_last_times(table, is_reading), np.where(had_reading, checkpoints, -np.inf)
-    )
+    readings = np.where(had_reading, checkpoints, -np.inf)
+    readings = np.maximum(readings, find_last_times(table, is_reading))
     origins = np.maximum(readings, resumed.resumed_until)
-    for name in np.array(table.series, object)[np.isinf(readings)]:
-        targets = format_names(table.schema.targets)
-        errors[name] = (
-            f"there is no observed {targets} to forecast from{describe_series(table, [name])}"
-        )
+    for name in compress(table.series, np.isinf(readings)):
+        targets, suffix = format_names(table.schema.targets), describe_series(table, [name])
+        errors[name] = f"there is no observed {targets} to forecast from{suffix}"
 
     if requested is not None:
         reached = np.maximum(find_last_times(table, table.timestamps <= requested), checkpoints)
-        for index in np.flatnonzero((origins > requested) | (reached != requested)):
-            cause = (
-                "the state is already past it"
-                if origins[index] > requested
-                else "it is not the time of a step"
-            )
-            option, suffix = (
-                format_option("origin", time_index.format_time(requested)),
-                describe_series(table, [table.series[index]]),
-            )
-            errors.setdefault(table.series[index], f"cannot use {option}{suffix}: {cause}")
+        option = format_option("origin", time_index.format_time(requested))
+        for cause, is_refused in {
+            "the state is already past it": origins > requested,
+            "it is not the time of a step": reached != requested,
+        }.items():
+            for name in compress(table.series, is_refused):
+                suffix = describe_series(table, [name])
+                errors.setdefault(name, f"cannot use {option}{suffix}: {cause}")
         return np.full(len(origins), float(requested)), errors
     if time_index.kind != "rows" and np.isfinite(latest := origins.max()):
         ends = find_last_times(table, resumed.is_given)
@@ -137,23 +119,16 @@ def _build_future(
 ) -> tuple[Table, np.ndarray]:
     """Return a row for each series and lead after the origins at `times`, and their timestamps."""
     table, leads = resumed.table, np.array(model.leads)
-    ends, stored_times = find_rows_after(table, times), resumed.state.timestamps.values()
-    origins = np.array(
-        [
-            table.timestamps[end - 1] if end > start else time
-            for start, end, time in zip(table.offsets[:-1], ends, stored_times, strict=True)
-        ]
-    )
+    ends, origins = find_rows_after(table, times), list(resumed.state.timestamps.values())
+    for index in np.flatnonzero(ends > table.offsets[:-1]):  # unlike `times`, these are exact
+        origins[index] = table.timestamps[ends[index] - 1]
+    future_times = table.schema.time_index.advance(np.array(origins)[:, None], leads)
     rows = ends[:, None] + leads - 1
     # Without known inputs only the times are read, and those follow from the origin.
-    rows = np.where(
-        (rows < table.offsets[1:, None]) & bool(model.known_features), rows, NO_ROW
-    ).ravel()
-    future_times = table.schema.time_index.advance(
-        origins.repeat(len(leads)), np.tile(leads, len(origins))
-    )
-    future_times[rows != NO_ROW] = table.timestamps[rows[rows != NO_ROW]]
-    return gather_rows(table, rows, np.arange(len(origins) + 1) * len(leads), future_times), origins
+    is_read = (rows < table.offsets[1:, None]) & bool(model.known_features)
+    future_times[is_read] = table.timestamps[rows[is_read]]
+    rows, offsets = np.where(is_read, rows, NO_ROW), np.arange(len(origins) + 1) * len(leads)
+    return _gather_rows(table, rows.ravel(), offsets, future_times.ravel()), np.array(origins)
 
 
 def _describe_missing_inputs(
@@ -162,18 +137,13 @@ def _describe_missing_inputs(
     """Return an error for each series of `future` that lacks a known input at some lead."""
     if not (features := model.known_features):
         return {}
-    is_missing, lead_count, errors = (
-        np.isnan(extract_raw_matrix(features, future)),
-        len(model.leads),
-        {},
-    )
+    is_missing = np.isnan(extract_raw_matrix(features, future))
+    lead_count, errors = len(model.leads), {}
     for index in np.flatnonzero(is_missing.reshape(len(origins), -1).any(axis=1)):
         rows = index * lead_count + np.arange(lead_count)
         if _is_skipped_hour(future, rows := rows[is_missing[rows].any(axis=1)]):
             continue
-        names = {
-            f.column: None for f, n in zip(features, is_missing[rows].any(axis=0), strict=True) if n
-        }
+        names = {feature.column: None for feature in compress(features, is_missing[rows].any(0))}
         origin = future.schema.time_index.format_time(origins[index])
         errors[future.series[index]] = (
             f"the known inputs {format_names(list(names))} need a value at each of the "
@@ -186,12 +156,8 @@ def _describe_missing_inputs(
 def _is_skipped_hour(table: Table, rows: np.ndarray) -> bool:
     """Whether `rows` have local times that do not exist in some zone, as its clocks go forward."""
     time_index = table.schema.time_index
-    if (
-        time_index.kind != "dates"
-        or time_index.utc
-        or time_index.step > HOUR
-        or time_index.has_calendar
-    ):
+    has_local_times = time_index.kind == "dates" and not time_index.utc
+    if not has_local_times or time_index.step > HOUR or time_index.has_calendar:
         return False
     times = time_index.to_pandas(table.timestamps[rows]).to_pydatetime()
     return any(

@@ -1,20 +1,22 @@
 """Create, check and advance the state of a model's series."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 
 from longrnn.errors import InputError
-from longrnn.estimator.blocks.block import Rows
+from longrnn.estimator.blocks.block import Rows, select_prefix
 from longrnn.estimator.blocks.fitted_model import AGES, FittedModel
 from longrnn.estimator.blocks.graph import Values
 from longrnn.estimator.data.splits import list_window_rows, take_rows
-from longrnn.estimator.runtime.recent_rows import count_stored_columns, restore_recent_rows
+from longrnn.estimator.runtime.recent_rows import count_stored_columns
 from longrnn.estimator.storage.state import State
 from longrnn.tables import Table
 
-ORIGIN_PREFIX = "origin."  # of what a forecast needs from its origin, besides the blocks' states
-ORIGIN_FLAGS = ORIGIN_PREFIX + "flags"
+ORIGIN = "origin"  # the prefix of what a forecast needs from its origin, besides the blocks' states
+
+type Windows = tuple[np.ndarray, np.ndarray]  # each series' first row, and the row after its last
 
 
 def create_state(model: FittedModel, series: Iterable[str], with_baselines: bool = False) -> State:
@@ -25,8 +27,8 @@ def create_state(model: FittedModel, series: Iterable[str], with_baselines: bool
     if model.has_origins:
         widths = graph.compute_widths()
         for name in graph.list_causal_outputs(model.outputs):
-            arrays[ORIGIN_PREFIX + name] = np.zeros((len(timestamps), widths[name]))
-        arrays[ORIGIN_FLAGS] = np.zeros(len(timestamps), np.uint8)
+            arrays[f"{ORIGIN}.{name}"] = np.zeros((len(timestamps), widths[name]))
+        arrays[f"{ORIGIN}.flags"] = np.zeros(len(timestamps), np.uint8)
     return State(model.fingerprint, timestamps, arrays)
 
 
@@ -65,37 +67,36 @@ def advance_state(
     )
 
 
+def list_stateful_blocks(model: FittedModel, state: State) -> list[str]:
+    """Return the blocks that have arrays in `state`."""
+    return [name for name in model.graph.blocks if select_prefix(name, state.arrays)]
+
+
 def advance_windows(
     model: FittedModel,
     table: Table,
     state: State,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    outputs: Sequence[str],
+    windows: Windows,
     selected: np.ndarray,
-) -> tuple[np.ndarray, Values]:
-    """Like `advance_state`, over each series' rows from `starts` to before `ends`, if it has any.
+    results: Values,
+    extra_outputs: Sequence[str] = (),
+) -> None:
+    """Advance each series of `state` over its window of `table`, which may be empty.
 
-    Returns the indices in `selected` of the rows within those windows, and `outputs` there.
+    `results` has a row for each of `selected`. Those within a window are set to the outputs of the
+    blocks that its keys name. The blocks `extra_outputs` are only advanced.
     """
+    starts, ends = windows
     if not (is_used := ends > starts).any():
-        return selected[:0], {}
-    names = [table.series[index] for index in np.flatnonzero(is_used)]
-    windows = starts[is_used], (ends - starts)[is_used]
-    rows, series_state = list_window_rows(*windows)[0], state.select_series(names)
+        return
+    names = list(compress(table.series, is_used))
+    starts, lengths = starts[is_used], (ends - starts)[is_used]
+    rows, series_state = list_window_rows(starts, lengths)[0], state.select_series(names)
     positions = np.searchsorted(rows, selected)
-    indices = np.flatnonzero(rows.take(positions, mode="clip") == selected)
-    part = table if len(rows) == len(table.timestamps) else take_rows(table, *windows, names)
-    values = advance_state(model, part, series_state, outputs, positions[indices])
+    is_within = rows.take(positions, mode="clip") == selected
+    part = table if len(rows) == len(table.timestamps) else take_rows(table, starts, lengths, names)
+    outputs = [*results, *extra_outputs]
+    values = advance_state(model, part, series_state, outputs, positions[is_within])
     state.copy_series_from(series_state, names)
-    return indices, values
-
-
-def replay_recent_rows(model: FittedModel, state: State) -> State:
-    """Advance the arrays of `state`, which has one series, over its recent rows."""
-    (name,) = names = list(state.timestamps)
-    replayed = State(state.model, {name: state.get_checkpoint_time(name)}, state.arrays)
-    if state.recent:
-        table = restore_recent_rows(model, state.recent, model.table_schema, names)
-        advance_state(model, table, replayed, model.outputs, np.zeros(0, np.int64))
-    return replayed
+    for name, result in results.items():
+        result[is_within] = values[name]

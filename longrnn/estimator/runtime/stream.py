@@ -1,17 +1,33 @@
 """Prediction one row at a time."""
 
-import operator
 from collections.abc import Sequence
 
 import numpy as np
 
 from longrnn.errors import InputError
-from longrnn.estimator.blocks.block import select_prefix
+from longrnn.estimator.blocks.block import StateArrays, select_prefix
 from longrnn.estimator.blocks.fitted_model import INPUTS, OUTPUT, FittedModel
 from longrnn.estimator.runtime.input_checks import check_outlier_count, compute_outlier_bounds
-from longrnn.estimator.runtime.states import replay_recent_rows
+from longrnn.estimator.runtime.recent_rows import collect_recent_rows, decode_rows
+from longrnn.estimator.runtime.states import advance_state, list_stateful_blocks
 from longrnn.estimator.storage.state import State
 from longrnn.logs import warn_caller
+
+
+def _replay_recent_rows(model: FittedModel, state: State) -> State:
+    """Advance the arrays of `state`, which has one series, over its recent rows."""
+    replayed, rows = state.rewind_to_checkpoints(), collect_recent_rows(model, state)
+    table = decode_rows(model, rows, model.table_schema, list(state.timestamps))
+    if state.recent:
+        advance_state(model, table, replayed, model.outputs, np.zeros(0, np.int64))
+    return replayed
+
+
+def _pack_arrays(arrays: StateArrays) -> tuple[StateArrays, memoryview]:
+    """Return copies of `arrays` in one buffer, and the buffer, which is quick to back up."""
+    fields = [(key, array.dtype, array.shape) for key, array in arrays.items()]
+    record = np.array([tuple(arrays.values())], np.dtype(fields, align=True))
+    return {key: record[key][0] for key in arrays}, record.view(np.uint8).data
 
 
 class Stream:
@@ -19,22 +35,17 @@ class Stream:
 
     def __init__(self, model: FittedModel, state: State, series: str, extrapolate: bool) -> None:
         self._model, self._initial_state, self._series = model, state, series
-        self._arrays = replay_recent_rows(model, state.select_series([series])).arrays
         self._features, self._extrapolate = model.features, extrapolate
+        replayed = _replay_recent_rows(model, state.select_series([series]))
+        counts = {"outlier_counts": np.zeros(len(self._features), np.int64)}
+        self._arrays, self._memory = _pack_arrays(replayed.arrays | counts)
+        self._outlier_counts = self._arrays.pop("outlier_counts")
         # The intervals are not computed, but the blocks that they need keep their state.
-        blocks = model.graph.blocks
-        stateful = [name for name in blocks if select_prefix(name, self._arrays)]
-        names = model.graph.list_required([OUTPUT, *stateful], [INPUTS])
-        self._steppers = [
-            (
-                name,
-                blocks[name].create_stepper(select_prefix(name, self._arrays)),
-                blocks[name].inputs,
-            )
-            for name in names
-        ]
-        self._low, self._high = zip(*map(compute_outlier_bounds, self._features), strict=True)
-        self._outlier_counts = np.zeros(len(self._features), np.int64)
+        outputs, self._steppers = [OUTPUT, *list_stateful_blocks(model, replayed)], []
+        for name in model.graph.list_required(outputs, [INPUTS]):
+            block, block_state = model.graph.blocks[name], select_prefix(name, self._arrays)
+            self._steppers.append((name, block.create_stepper(block_state), block.inputs))
+        self._bounds = list(map(compute_outlier_bounds, self._features))
         self._row_count, self._elapsed = 0, 0.0
         kinds = [feature.kind for feature in self._features]
         self._elapsed_index = kinds.index("elapsed") if "elapsed" in kinds else None
@@ -43,7 +54,7 @@ class Stream:
         """Advance by one row, `values`, in the order of `model.inputs` with NaN for missing.
 
         Returns the targets, (targets,). Raises InputError, and leaves the state as it was, for a
-        row of another length, or for an input that is often far outside its training range.
+        row of another length, too large a value, or an input often far outside its training range.
         """
         try:
             raw = np.array(values, np.float64).reshape(1, len(self._features))
@@ -52,19 +63,20 @@ class Stream:
             raise InputError(
                 f"values must hold a number for each of {names}, not {values!r}"
             ) from None
-        row = raw[0]
-        # On one row, Python's comparisons are faster than NumPy's.
-        numbers = row.tolist()
-        if any(map(operator.le, numbers, self._low, strict=True)) or any(
-            map(operator.ge, numbers, self._high, strict=True)
-        ):
-            self._check_outliers(row)
-        outputs = {INPUTS: raw}
-        for name, run_step, inputs in self._steppers:
-            outputs[name] = run_step(*map(outputs.__getitem__, inputs))
+        (row,), outputs, backup = raw.tolist(), {INPUTS: raw}, self._memory.tobytes()
+        try:
+            for value, (low, high) in zip(row, self._bounds, strict=True):  # faster than NumPy
+                if value <= low or value >= high:
+                    self._check_outliers(raw[0])
+                    break
+            for name, run_step, inputs in self._steppers:
+                outputs[name] = run_step(*map(outputs.__getitem__, inputs))
+        except BaseException:  # earlier blocks have already advanced
+            self._memory[:] = backup
+            raise
         self._row_count += 1
         if self._elapsed_index is not None:
-            self._elapsed += row[self._elapsed_index]
+            self._elapsed += raw[0, self._elapsed_index]
         return outputs[OUTPUT][0]
 
     @property
@@ -82,19 +94,19 @@ class Stream:
         time_index = self._model.table_schema.time_index
         start = self._initial_state.timestamps[self._series]
         if start is None:
-            return self._row_count - 1 if time_index.kind == "rows" and self._row_count else None
+            return self._row_count - 1 if time_index.kind == "rows" else None
         if time_index.regular:
             return time_index.advance(np.array([start]), self._row_count).item()
         if self._elapsed_index is None or np.isnan(self._elapsed):
             return None
-        return start + (
-            round(1e6 * self._elapsed) if time_index.kind == "dates" else float(self._elapsed)
-        )
+        is_date = time_index.kind == "dates"
+        return start + (round(1e6 * self._elapsed) if is_date else float(self._elapsed))
 
     def _check_outliers(self, row: np.ndarray) -> None:
         """Apply the rule of `predict` to all rows so far, and warn once for each input."""
         row[np.isinf(row)] = np.nan
-        for index in np.flatnonzero((row < self._low) | (row > self._high)):
+        low, high = np.transpose(self._bounds)
+        for index in np.flatnonzero((row < low) | (row > high)):
             count, example = self._outlier_counts[index] + 1, f"{row[index]:g} in this step"
             message = check_outlier_count(
                 self._features[index], count, self._row_count + 1, example, self._extrapolate

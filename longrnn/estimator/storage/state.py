@@ -43,10 +43,10 @@ class State:
         header = formats.build_header("state") | {"model": self.model, "ticks": self.timestamps}
         header["recent"] = {k: [v.start, len(v.timestamps)] for k, v in self.recent.items()}
         arrays = {"json": np.frombuffer(json.dumps(header).encode(), np.uint8), **self.arrays}
-        for key in ("timestamps", "values") if self.recent else ():
-            arrays[f"recent.{key}"] = np.concatenate(
-                [getattr(r, key) for r in self.recent.values()]
-            )
+        if self.recent:
+            _, timestamps, values = zip(*self.recent.values(), strict=True)
+            arrays["recent.timestamps"] = np.concatenate(timestamps)
+            arrays["recent.values"] = np.concatenate(values)
         write_arrays(Path(path), arrays)
 
     @classmethod
@@ -56,9 +56,8 @@ class State:
             arrays = read_arrays(Path(path))
             header = formats.parse_contents(arrays.pop("json").tobytes(), "state", Path(path))
             recent, first = {}, 0
-            timestamps, values = (
-                arrays.pop(f"recent.{k}", np.zeros(0)) for k in ("timestamps", "values")
-            )
+            timestamps = arrays.pop("recent.timestamps", np.zeros(0))
+            values = arrays.pop("recent.values", np.zeros(0))
             for name, (start, row_count) in header.get("recent", {}).items():
                 rows, first = slice(first, first + row_count), first + row_count
                 recent[name] = RecentRows(start, timestamps[rows], values[rows])
@@ -82,9 +81,14 @@ class State:
         for key in self.arrays.keys() & selected.arrays.keys():
             self.arrays[key][rows] = selected.arrays[key]
 
-    def get_checkpoint_time(self, name: str) -> Timestamp | None:
-        """Return the time at which the arrays hold the series `name`."""
-        return self.recent[name].start if name in self.recent else self.timestamps[name]
+    def rewind_to_checkpoints(self) -> State:
+        """Return the state before the recent rows. It shares its arrays with this one."""
+        starts = {name: rows.start for name, rows in self.recent.items()}
+        return State(self.model, self.timestamps | starts, self.arrays)
+
+    def list_last_times(self) -> np.ndarray:
+        """Return each series' last time, as a float, or -inf."""
+        return np.array([-np.inf if t is None else t for t in self.timestamps.values()], float)
 
     def _find_rows(self, names: Sequence[str]) -> list[int]:
         indices = {name: index for index, name in enumerate(self.timestamps)}

@@ -121,6 +121,15 @@ def test_hindsight_does_not_overwrite_an_issued_forecast(model):
         model.predict(issued, origin=DATES[END], **files)
 
 
+def test_a_repeated_unknown_label_is_no_correction(model):
+    files = {"state": "state", "out": "out.csv"}
+    issued = create_daily_file(END, END).assign(wind="up")
+    with pytest.warns(InputWarning, match="labels that training did not see: 'up'"):
+        model.predict(issued, **files)
+    with pytest.raises(InputError, match="would change the forecast"):
+        model.predict(issued.assign(rain=issued.rain.where(issued.level.notna(), 0.5)), **files)
+
+
 def test_a_silent_series_advances_with_the_others(model):
     _, state = model.advance(create_daily_file(END, END))
     for today in END + 1, END + 2:

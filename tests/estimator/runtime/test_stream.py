@@ -69,3 +69,15 @@ def test_one_of_several_series_is_chosen_by_name():
     stream = model.stream(state, series="b")
     assert stream.step(get_rows(model, frame)[-1]) == model.predict(frame).level.iloc[-1]
     assert stream.state.timestamps == model.advance(frame)[1].timestamps
+
+
+def test_a_row_that_is_too_large_leaves_the_state_as_it_was():
+    frame = pd.concat(create_river_table(200, seed).assign(id=seed) for seed in range(2))
+    frame["level"] = frame.rain.shift()  # so that the blend needs the encoder of `rain`
+    model = longrnn.fit(frame, "level", inputs="rain", series="id", horizon=1, **QUICK)
+    stream, undisturbed = model.stream(), model.stream()
+    for _ in range(5):  # nor does it count towards the limit on outliers
+        with pytest.raises(InputError, match="'rain' holds values over"):
+            stream.step([1e20, 5.0])
+        assert stream.step([1.0, 2.0]) == undisturbed.step([1.0, 2.0])
+    np.testing.assert_equal(stream.state.arrays, undisturbed.state.arrays)
