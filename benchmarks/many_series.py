@@ -29,6 +29,31 @@ def compute_naive_error(history: np.ndarray, season: int) -> float:
     return float(np.abs(history[season:] - history[:-season]).mean())
 
 
+def compute_mase(history: np.ndarray, y_true: np.ndarray, y_pred: np.ndarray, season: int) -> float:
+    """Return the MASE of one forecast, whose origin is the last value of `history`."""
+    return float(np.abs(y_true - y_pred).mean()) / compute_naive_error(history, season)
+
+
+def load_m4(frequency: str, directory: Path, validate: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the training and the test rows, with columns id, date and y."""
+    training, test = (
+        pd.read_parquet(directory / "m4" / f"{frequency}_{split}.parquet")
+        for split in ("train", "test")
+    )
+    if validate:
+        test = training.groupby("id").tail(test.date.nunique())
+        training = training.drop(test.index)
+    return training, test
+
+
+def load_prices(market: str, directory: Path, validate: bool) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return the market's rows, and the index of each test day's first row."""
+    frame, day_count = read_dated_csv(directory / "epf" / f"{market}.csv"), PRICE_TEST_DAYS
+    if validate:
+        frame, day_count = frame[: -PRICE_TEST_DAYS * HOURS_PER_DAY], PRICE_VALIDATION_DAYS
+    return frame, len(frame) - HOURS_PER_DAY * np.arange(day_count, 0, -1)
+
+
 def mark_covered_rows(predictions: pd.DataFrame, target: str) -> pd.Series:
     return predictions.y_true.between(predictions[f"{target}_low"], predictions[f"{target}_high"])
 
@@ -41,14 +66,8 @@ def score_m4(
     frequency: str, season: int, directory: Path, validate: bool, options: dict[str, Any]
 ) -> Scores:
     """Forecast from the end of each series. Coverage is that of each third of them by scale."""
-    training, test = (
-        pd.read_parquet(directory / "m4" / f"{frequency}_{split}.parquet")
-        for split in ("train", "test")
-    )
+    training, test = load_m4(frequency, directory, validate)
     lead_count = test.date.nunique()
-    if validate:
-        test = training.groupby("id").tail(lead_count)
-        training = training.drop(test.index)
     model = longrnn.fit(training, "y", series="id", leads=lead_count, **options)
     forecasts = model.predict(training).reset_index()
     forecasts = forecasts.merge(test.rename(columns={"y": "y_true"}), on=["id", "date"])
@@ -56,7 +75,7 @@ def score_m4(
     for name, history in training.groupby("id").y:
         rows, values = forecasts[forecasts.id == name], history.to_numpy()
         scale, naive = compute_naive_error(values, season), np.resize(values[-season:], lead_count)
-        errors = ((rows.y_true - y_pred).abs().mean() / scale for y_pred in (rows.y, naive))
+        errors = (compute_mase(values, rows.y_true, y_pred, season) for y_pred in (rows.y, naive))
         records.append([scale, *errors, mark_covered_rows(rows, "y").mean()])
     series = pd.DataFrame(records, columns=["scale", "score", "naive", "coverage"])
     return {
@@ -68,11 +87,8 @@ def score_m4(
 
 def score_prices(market: str, directory: Path, validate: bool, options: dict[str, Any]) -> Scores:
     """Forecast each of the last days from 23:00 before it, with a model fitted before the first."""
-    frame, day_count = read_dated_csv(directory / "epf" / f"{market}.csv"), PRICE_TEST_DAYS
-    if validate:
-        frame, day_count = frame[: -PRICE_TEST_DAYS * HOURS_PER_DAY], PRICE_VALIDATION_DAYS
+    frame, starts = load_prices(market, directory, validate)
     prices = frame.price.to_numpy()
-    starts = len(frame) - HOURS_PER_DAY * np.arange(day_count, 0, -1)
     forecasts = longrnn.backtest(
         frame,
         "price",
