@@ -24,7 +24,7 @@ from longrnn.estimator.runtime.inference import PredictionOptions
 from longrnn.estimator.runtime.resumption import resume_table
 from longrnn.estimator.storage import formats
 from longrnn.estimator.storage.directories import DirectoryFormat, replace_directory
-from longrnn.estimator.storage.prediction_files import write_predictions
+from longrnn.estimator.storage.prediction_files import generate_tables, write_tables
 from longrnn.estimator.storage.state import State
 from longrnn.logs import log_messages, warn_caller
 from longrnn.tables import Table
@@ -76,7 +76,7 @@ class Backtest:
         Raises InputError if it holds anything but an earlier backtest.
         """
         with replace_directory(Path(path), BACKTEST_FORMAT) as staging:
-            write_predictions(staging / FORECASTS, self._predictions)
+            write_tables(staging / FORECASTS, generate_tables(Path(FORECASTS), self._predictions))
             for name, content in self._report.render_documents().items():
                 write_bytes(staging / name, content)
 

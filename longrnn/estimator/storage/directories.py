@@ -4,14 +4,16 @@ import ctypes
 import errno
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import NamedTemporaryFile, TemporaryDirectory
 from typing import NamedTuple
 
 from longrnn.errors import InputError
 from longrnn.estimator.storage import formats
+
+AT_FDCWD, RENAME_EXCHANGE = -100, 2
 
 
 class DirectoryFormat(NamedTuple):
@@ -31,11 +33,9 @@ def check_output_directory(directory: Path, expected: DirectoryFormat) -> None:
         target = directory.resolve()
         try:
             # A rename out of the directory fails exactly if it is read-only or a mount point.
-            with tempfile.TemporaryDirectory(".partial", ".", target.parent) as staging:
+            with TemporaryDirectory(".partial", ".", target.parent) as staging:
                 if target.exists():
-                    with tempfile.NamedTemporaryFile(
-                        suffix=".partial", prefix=".", dir=target
-                    ) as probe:
+                    with NamedTemporaryFile(suffix=".partial", prefix=".", dir=target) as probe:
                         Path(probe.name).rename(Path(staging, "probe")).rename(probe.name)
         except OSError as error:
             raise InputError(
@@ -133,12 +133,9 @@ def _swap_directories(first: Path, second: Path) -> bool:
     if os.name != "posix":
         return False
     libc, old, new = ctypes.CDLL(None), os.fsencode(first), os.fsencode(second)
-    working_directory, exchange_flag = -100, 2
     if hasattr(libc, "renameat2"):  # Linux
-        return bool(
-            libc.renameat2(working_directory, old, working_directory, new, exchange_flag) == 0
-        )
-    return hasattr(libc, "renamex_np") and libc.renamex_np(old, new, exchange_flag) == 0  # macOS
+        return bool(libc.renameat2(AT_FDCWD, old, AT_FDCWD, new, RENAME_EXCHANGE) == 0)
+    return hasattr(libc, "renamex_np") and libc.renamex_np(old, new, RENAME_EXCHANGE) == 0  # macOS
 
 
 def _get_sibling_path(directory: Path, suffix: str) -> Path:

@@ -17,8 +17,9 @@ from longrnn.errors import InputError
 
 VERSIONS = {"model": 3, "state": 3, "backtest": 2}
 LOCK_TIMEOUT = 60  # seconds, for another run to finish writing
-# What json, zipfile, zlib, NumPy and Arrow raise for damaged content, besides OSError.
+# What json, zipfile, zlib, NumPy and Arrow raise for damaged content.
 _PARSING_ERRORS = (
+    OSError,
     ValueError,
     LookupError,
     TypeError,
@@ -51,23 +52,19 @@ def parse_contents(text: bytes, kind: str, path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def handle_read_errors(kind: str, path: Path) -> Iterator[None]:
-    """Convert the errors of parsing a damaged file to an InputError that names `path`."""
+def handle_read_errors(kind: str, path: Path, hint: str = "") -> Iterator[None]:
+    """Convert the errors of parsing a damaged file to an InputError with `path` and `hint`."""
     try:
         yield
-    except InputError:
+    except InputError, FileNotFoundError, PermissionError, IsADirectoryError:
         raise
     except ValidationError as error:
         detail = error.errors()[0]
         cause = detail["msg"].removeprefix("Value error, ")
         location = ".".join(map(str, detail["loc"]))
-        raise InputError(
-            f"{path} is damaged: {location + ': ' if location else ''}{cause}"
-        ) from None
-    except (*_PARSING_ERRORS, OSError) as error:
-        if isinstance(error, FileNotFoundError | PermissionError | IsADirectoryError):
-            raise
-        raise InputError(f"{path} is truncated, damaged or not a longrnn {kind}") from None
+        raise InputError(f"{path} is damaged: {location and location + ': '}{cause}") from None
+    except _PARSING_ERRORS:
+        raise InputError(f"{path} is truncated, damaged or not a longrnn {kind}{hint}") from None
 
 
 def check_writable(path: Path) -> None:

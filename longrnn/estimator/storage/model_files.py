@@ -12,17 +12,12 @@ from longrnn.estimator.blocks.fitted_model import (
     insert_arrays,
     separate_arrays,
 )
-from longrnn.estimator.storage import formats, migrations
-from longrnn.estimator.storage.directories import (
-    DirectoryFormat,
-    locate_directory,
-    replace_directory,
-)
+from longrnn.estimator.storage import directories, formats, migrations
 from longrnn.estimator.storage.state import State
 
 METADATA, WEIGHTS, FINAL_STATE = "model.json", "weights.npz", "final_state.npz"
 DOCUMENTS = ("metrics.json", "report.md", "report.png")
-MODEL_FORMAT = DirectoryFormat("model", METADATA, (WEIGHTS, *DOCUMENTS), (FINAL_STATE,))
+MODEL_FORMAT = directories.DirectoryFormat("model", METADATA, (WEIGHTS, *DOCUMENTS), (FINAL_STATE,))
 
 
 class StoredModel(NamedTuple):
@@ -35,7 +30,7 @@ def write_model(directory: Path, stored: StoredModel) -> None:
     """Replace `directory` atomically. Raises InputError if it holds anything but a model."""
     values, arrays = separate_arrays(stored.model)
     header = formats.build_header("model") | {"checksum": hash_arrays(arrays.values())}
-    with replace_directory(directory, MODEL_FORMAT) as staging:
+    with directories.replace_directory(directory, MODEL_FORMAT) as staging:
         write_json(staging / METADATA, header | values)
         write_arrays(staging / WEIGHTS, arrays)
         if stored.final_state:
@@ -46,7 +41,7 @@ def write_model(directory: Path, stored: StoredModel) -> None:
 
 def read_model(directory: Path) -> StoredModel:
     """Raises InputError if the model is missing, damaged or inconsistent."""
-    source = locate_directory(directory, MODEL_FORMAT)
+    source = directories.locate_directory(directory, MODEL_FORMAT)
     if missing := [name for name in (METADATA, WEIGHTS) if not (source / name).is_file()]:
         raise InputError(f"{directory} is not a longrnn model: it has no {missing[0]}")
     text = (source / METADATA).read_bytes()
@@ -55,26 +50,18 @@ def read_model(directory: Path) -> StoredModel:
     with formats.handle_read_errors("model", source / WEIGHTS):
         arrays = read_arrays(source / WEIGHTS)
     final_state = State.load(source / FINAL_STATE) if (source / FINAL_STATE).exists() else None
-    documents = {
-        name: (source / name).read_bytes() for name in DOCUMENTS if (source / name).exists()
-    }
+    documents = {k: (source / k).read_bytes() for k in DOCUMENTS if (source / k).exists()}
     if (source / METADATA).read_bytes() != text:  # another run has just replaced the model
         return read_model(directory)
 
     with formats.handle_read_errors("model", source / METADATA):
         if final_state and final_state.model != values["fingerprint"]:
             final_state = None  # left by another model, where DVC restores only some files
-        version = values.pop("version")
-        is_current = version == formats.VERSIONS["model"]
-        if not (
-            values.pop("checksum") == hash_arrays(arrays.values())
-            if is_current
-            else migrations.verify_fingerprint(values["fingerprint"], arrays)
-        ):
-            raise InputError(f"{source / WEIGHTS} does not belong to {source / METADATA}")
-        if is_current:
-            model = FittedModel(**insert_arrays(values, arrays))
-        else:
-            last_times = final_state.timestamps if final_state else {}
-            model = migrations.migrate_model(version, values, arrays, last_times)
-    return StoredModel(model, final_state, documents)
+        if (version := values.pop("version")) < formats.VERSIONS["model"]:
+            if migrations.verify_fingerprint(values["fingerprint"], arrays):
+                last_times = final_state.timestamps if final_state else {}
+                model = migrations.migrate_model(version, values, arrays, last_times)
+                return StoredModel(model, final_state, documents)
+        elif values.pop("checksum") == hash_arrays(arrays.values()):
+            return StoredModel(FittedModel(**insert_arrays(values, arrays)), final_state, documents)
+    raise InputError(f"{source / WEIGHTS} does not belong to {source / METADATA}")

@@ -3,10 +3,8 @@
 import gzip
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import IO
 
 import pandas as pd
 import pyarrow as pa
@@ -16,11 +14,6 @@ import pyarrow.parquet
 from longrnn.atomic_io import open_atomic
 from longrnn.estimator.data.predictions import Predictions
 from longrnn.text import escape_csv_cell, format_csv
-
-
-def write_predictions(path: Path, predictions: Predictions) -> None:
-    """Replace `path` atomically, in the format that its suffix names."""
-    write_tables(path, generate_tables(path, predictions))
 
 
 def is_parquet(path: Path) -> bool:
@@ -37,12 +30,14 @@ def escape_names(path: Path, names: Iterable[str]) -> list[str]:
 
 
 def generate_tables(path: Path, predictions: Predictions) -> Iterator[pa.Table]:
+    """Yield the rows of `predictions` in batches, as the file at `path` holds them."""
     escaped = predictions._replace(series=escape_names(path, predictions.series))
     for table in escaped.generate_batches(times_as_text=not is_parquet(path)):
         yield table.rename_columns(escape_names(path, table.column_names))
 
 
 def write_tables(path: Path, tables: Iterator[pa.Table]) -> None:
+    """Replace `path` atomically, in the format that its suffix names."""
     first = next(tables)
     with open_atomic(path) as file:
         if is_parquet(path):
@@ -50,28 +45,23 @@ def write_tables(path: Path, tables: Iterator[pa.Table]) -> None:
                 for table in chain([first], tables):
                     writer.write_table(table)
             return
-        is_compressed = _get_compression(path) is not None
-        with (
-            gzip.GzipFile("", "wb", 1, file, mtime=0)
-            if is_compressed
-            else nullcontext(file) as stream
-        ):
-            stream.write(format_csv(first.column_names, []).encode())
-            for table in chain([first], tables):
-                _write_csv_rows(stream, table)
+        header = format_csv(first.column_names, []).encode()
+        chunks = chain([header], map(_format_csv_rows, chain([first], tables)))
+        if not _get_compression(path):
+            return file.writelines(chunks)
+        with gzip.GzipFile("", "wb", 1, file, mtime=0) as stream:
+            stream.writelines(chunks)
 
 
-def _write_csv_rows(stream: IO[bytes] | gzip.GzipFile, table: pa.Table) -> None:
+def _format_csv_rows(table: pa.Table) -> pa.Buffer:
     """Arrow quotes either all text or none, so quote only if some cell requires it."""
-    for quoting_style in "none", "needed":
-        buffer = pa.BufferOutputStream()
-        options = pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting_style)
-        try:
-            pyarrow.csv.write_csv(table, buffer, options)
-        except pa.ArrowInvalid:
-            continue
-        stream.write(buffer.getvalue())
-        return
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+    try:
+        pyarrow.csv.write_csv(table, buffer := pa.BufferOutputStream(), options)
+    except pa.ArrowInvalid:
+        options.quoting_style = "needed"
+        pyarrow.csv.write_csv(table, buffer := pa.BufferOutputStream(), options)
+    return buffer.getvalue()
 
 
 def read_header(path: Path) -> list[str]:
@@ -88,10 +78,8 @@ def read_rows(path: Path, columns: list[str]) -> pa.Table:
     """Read `columns`. Those of a CSV stay text, so that they are written back unchanged."""
     if is_parquet(path):
         return pyarrow.parquet.read_table(path, columns=columns).replace_schema_metadata()
-    options = pyarrow.csv.ConvertOptions(
-        column_types=dict.fromkeys(columns, pa.string()), include_columns=columns
-    )
+    types = dict.fromkeys(columns, pa.string())
+    conversion = pyarrow.csv.ConvertOptions(column_types=types, include_columns=columns)
+    parsing = pyarrow.csv.ParseOptions(newlines_in_values=True)
     with pa.input_stream(path, _get_compression(path)) as stream:
-        return pyarrow.csv.read_csv(
-            stream, None, pyarrow.csv.ParseOptions(newlines_in_values=True), options
-        )
+        return pyarrow.csv.read_csv(stream, parse_options=parsing, convert_options=conversion)

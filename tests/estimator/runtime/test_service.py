@@ -121,6 +121,17 @@ def test_hindsight_does_not_overwrite_an_issued_forecast(model):
         model.predict(issued, origin=DATES[END], **files)
 
 
+def test_without_a_state_only_a_late_reading_replaces_a_forecast(model):
+    complete = create_daily_file(END, END)
+    model.predict(complete.assign(flow=np.nan), out="out.csv")
+    with pytest.raises(InputError, match="would change the forecast"):
+        model.predict(complete.assign(flow=np.nan, rain=complete.rain + 1), out="out.csv")
+    expected = model.predict(complete, out="out.csv")
+    assert pd.read_csv("out.csv").level.tolist() == pytest.approx(expected.level)
+    with pytest.raises(InputError, match="would change the forecast"):
+        model.predict(complete.assign(rain=complete.rain + 1), out="out.csv")
+
+
 def test_a_repeated_unknown_label_is_no_correction(model):
     files = {"state": "state", "out": "out.csv"}
     issued = create_daily_file(END, END).assign(wind="up")
