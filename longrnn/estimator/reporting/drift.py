@@ -23,20 +23,13 @@ def assess_drift(scores: TargetScores, held_out: dict[str, Any]) -> Drift:
     min_count = MIN_VALUES * len(scores.leads)
     while start and sum(period.count for period in periods[start:]) < min_count:
         start -= 1
-    reasons = (
-        _list_reasons(periods[start:], rmse, scores.level) if scores.count >= min_count else []
-    )
-    if reasons:  # the drift began with the first of the consecutive periods that show it
-        start = next(
-            (
-                k
-                for k in range(start, len(periods))
-                if _list_reasons([periods[k]], rmse, scores.level)
-            ),
-            start,
-        )
-        while start and _list_reasons([periods[start - 1]], rmse, scores.level):
-            start -= 1
+    is_judged = scores.count >= min_count
+    reasons = _list_reasons(periods[start:], rmse, scores.level) if is_judged else []
+    # The drift began with the first of the consecutive periods that show it.
+    has_drifted = [bool(_list_reasons([period], rmse, scores.level)) for period in periods]
+    start = next((k for k in range(start, len(periods)) if has_drifted[k]), start)
+    while start and has_drifted[start - 1]:
+        start -= 1
     return Drift(
         rmse=rmse,
         bias=saved.get("bias", 0.0),

@@ -1,6 +1,9 @@
 """Sums that add up over leads, and the scores that follow from them."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -35,9 +38,8 @@ def compute_error_scores(sums: np.ndarray, center: float) -> ErrorScores:
     """
     mase = float(sums[1] / sums[2]) if sums[2] else None
     bias, mae, observed, predicted, mse, *squares, product = (sums[3:] / sums[0]).tolist()
-    observed_variance, predicted_variance = map(
-        compute_variance, (observed, predicted), squares, strict=True
-    )
+    observed_variance = compute_variance(observed, squares[0])
+    predicted_variance = compute_variance(predicted, squares[1])
     deviation, mean, kge = math.sqrt(observed_variance), observed + center, None
     if deviation and abs(mean) >= MIN_KGE_MEAN * deviation:
         ratio = math.sqrt(predicted_variance) / deviation
@@ -48,31 +50,29 @@ def compute_error_scores(sums: np.ndarray, center: float) -> ErrorScores:
 
 
 class GroupSums:
-    """Totals of named values in each of `group_count` groups, and the range of a key in each."""
+    """Totals of named terms in each of `group_count` groups, and the range of a key in each."""
 
     def __init__(self, group_count: int, key_type: np.dtype) -> None:
-        self.counts, self._totals = np.zeros(group_count, np.int64), dict[str, np.ndarray]()
+        self._counts = np.zeros(group_count, np.int64)
+        self._totals = defaultdict[str, np.ndarray](lambda: np.zeros(group_count))
         limits = np.iinfo(key_type) if key_type.kind == "i" else np.finfo(key_type)
-        self.minima, self.maxima = (
-            np.full(group_count, v, key_type) for v in (limits.max, limits.min)
-        )
+        self.minima = np.full(group_count, limits.max, key_type)
+        self.maxima = np.full(group_count, limits.min, key_type)
 
-    def add_values(
-        self, groups: np.ndarray, keys: np.ndarray, values: dict[str, np.ndarray]
-    ) -> None:
-        self.counts += np.bincount(groups, minlength=len(self.counts))
+    def add_terms(self, groups: np.ndarray, keys: np.ndarray, terms: dict[str, np.ndarray]) -> None:
+        self._counts += np.bincount(groups, minlength=len(self._counts))
         np.minimum.at(self.minima, groups, keys)
         np.maximum.at(self.maxima, groups, keys)
-        for name, array in values.items():
-            self._totals[name] = self._totals.get(name, 0) + np.bincount(
-                groups, array, len(self.counts)
-            )
+        for name, values in terms.items():
+            self._totals[name] += np.bincount(groups, values, len(self._counts))
 
-    def compute_means(self) -> dict[int, dict[str, float]]:
-        """Return the means by name, for each group that has values."""
-        return {
-            group: {
-                name: float(sums[group] / self.counts[group]) for name, sums in self._totals.items()
-            }
-            for group in np.flatnonzero(self.counts).tolist()
-        }
+    def generate_scores(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Yield each group that has values, with its count and each term's mean.
+
+        Of a term whose name ends in `rmse`, it is the root of the mean.
+        """
+        for group in np.flatnonzero(self._counts).tolist():
+            count = int(self._counts[group])
+            means = {name: float(sums[group] / count) for name, sums in self._totals.items()}
+            roots = {k: math.sqrt(mean) for k, mean in means.items() if k.endswith("rmse")}
+            yield group, {"count": count} | means | roots

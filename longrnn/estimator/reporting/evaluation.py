@@ -1,6 +1,6 @@
 """Collect what the scorer reads, out of fold or on test rows, and what training chose."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +9,12 @@ from longrnn.core.sequences import compute_series_indices
 from longrnn.estimator.blocks.fitted_model import OUTPUT, FittedModel
 from longrnn.estimator.blocks.graph import Values
 from longrnn.estimator.data.predictions import ORIGIN_FIELDS, Predictions
-from longrnn.estimator.data.splits import (
-    find_scored_origins,
-)
+from longrnn.estimator.data.splits import find_scored_origins, shift_to_leads
 from longrnn.estimator.reporting.metrics import InputEffect, LearningCurve, TrainingSummary, Trial
 from longrnn.estimator.reporting.scorer import ScoredTargets, score_predictions
 from longrnn.estimator.reporting.sensitivity import compute_input_effects
-from longrnn.estimator.runtime.inference import (
-    PredictionOptions,
-    build_predictions,
-    predict_origins,
-)
+from longrnn.estimator.runtime.inference import PredictionOptions, build_predictions
+from longrnn.estimator.runtime.input_checks import check_inputs
 from longrnn.estimator.runtime.states import advance_state, create_state
 from longrnn.estimator.storage.state import State
 from longrnn.estimator.training.blend import TrainingResult
@@ -45,18 +40,21 @@ def run_model(
     options: PredictionOptions,
     state: State | None = None,
 ) -> ScoredRun:
-    """Predict from `rows` in one pass over `table`, from `state` or else from zero."""
-    state, blocks = state or create_state(model, table.series, with_baselines=True), model.baselines
-    predictions, values, warnings = predict_origins(
-        model, table, state, rows, options, list(blocks.values())
-    )
-    return ScoredRun(
-        rows,
-        predictions,
-        {k: values[block] for k, block in blocks.items()},
-        warnings,
-        model.naive_errors,
-    )
+    """Predict from `rows` in one pass over `table`, from `state` or else from zero.
+
+    The known inputs are those of the later rows. No input is refused.
+    """
+    state = state or create_state(model, table.series, with_baselines=True)
+    flags, warnings = check_inputs(model.features, table, extrapolate=True)
+    values = advance_state(model, table, state, [*model.outputs, *model.baselines.values()], rows)
+    predictions = build_predictions(model, table, rows, values, options.quantiles)
+    predictions.flags[...] |= flags[rows, None]
+    if model.known_features:
+        flags, _ = check_inputs(model.known_features, table, extrapolate=True)
+        by_lead = shift_to_leads(flags, table.offsets, predictions.leads, 0)[rows]
+        predictions.flags[...] |= np.bitwise_or.accumulate(by_lead, axis=1)
+    baselines = {name: values[block] for name, block in model.baselines.items()}
+    return ScoredRun(rows, predictions, baselines, warnings, model.naive_errors)
 
 
 def merge_runs(runs: Sequence[ScoredRun]) -> ScoredRun:
@@ -65,31 +63,15 @@ def merge_runs(runs: Sequence[ScoredRun]) -> ScoredRun:
         return runs[0]
     rows = np.concatenate([run.rows for run in runs])
     order, first = np.argsort(rows), runs[0]
-    fields: dict[str, Any] = {
-        k: np.concatenate([getattr(run.predictions, k) for run in runs])[order]
-        for k in ORIGIN_FIELDS
-    }
+
+    def join_arrays(arrays: Iterable[np.ndarray]) -> Any:
+        return np.concatenate(list(arrays))[order]
+
+    fields = {k: join_arrays(getattr(run.predictions, k) for run in runs) for k in ORIGIN_FIELDS}
     names = [name for name in first.baselines if all(name in run.baselines for run in runs)]
-    baselines = {
-        name: np.concatenate([run.baselines[name] for run in runs])[order] for name in names
-    }
-    return ScoredRun(
-        rows[order],
-        first.predictions._replace(**fields),
-        baselines,
-        first.warnings,
-        first.naive_errors,
-    )
-
-
-def _read_observations(
-    targets: np.ndarray, rows: np.ndarray, predictions: Predictions
-) -> LeadValues:
-    def get_observed(index: int) -> np.ndarray:
-        values = targets.take(rows + predictions.leads[index], axis=0, mode="clip")
-        return np.where(index < predictions.lead_counts[:, None], values, np.nan)
-
-    return get_observed
+    baselines = {name: join_arrays(run.baselines[name] for run in runs) for name in names}
+    predictions = first.predictions._replace(**fields)
+    return first._replace(rows=rows[order], predictions=predictions, baselines=baselines)
 
 
 def score_run(run: ScoredRun, table: Table, level: float) -> ScoredTargets:
@@ -100,9 +82,6 @@ def score_run(run: ScoredRun, table: Table, level: float) -> ScoredTargets:
         return lambda index: by_lead[:, index % by_lead.shape[1]]
 
     baselines = {name: read_leads(values) for name, values in run.baselines.items() if len(values)}
-    get_observed = _read_observations(
-        np.ascontiguousarray(table.targets), run.rows, run.predictions
-    )
     # The naive errors come from the training rows, else the rows before those scored, else all.
     series, first_rows = compute_series_indices(table.offsets), table.offsets[1:].copy()
     np.minimum.at(first_rows, series[run.rows], run.rows + run.predictions.leads[0])
@@ -110,8 +89,8 @@ def score_run(run: ScoredRun, table: Table, level: float) -> ScoredTargets:
     earlier = compute_naive_errors(table, np.where(is_earlier[:, None], table.targets, np.nan))
     naive_errors = np.where(earlier > 0, earlier, compute_naive_errors(table, table.targets))
     stored = np.array([run.naive_errors.get(name, [0] * earlier.shape[1]) for name in table.series])
-    naive_errors = np.where(stored > 0, stored, naive_errors)
-    return score_predictions(run.predictions, get_observed, baselines, level, naive_errors)
+    errors = np.where(stored > 0, stored, naive_errors)
+    return score_predictions(run.predictions, run.rows, table.targets, baselines, level, errors)
 
 
 def score_held_out(result: TrainingResult) -> ScoredTargets:
@@ -128,13 +107,9 @@ def score_held_out(result: TrainingResult) -> ScoredTargets:
     baselines = {
         k: select_rows(v.get_lead) for c in result.components for k, v in c.baselines.items()
     }
-    get_observed = _read_observations(
-        np.ascontiguousarray(problem.training_targets), rows, predictions
-    )
-    naive_errors = compute_naive_errors(table, problem.training_targets)
-    return score_predictions(
-        predictions, get_observed, baselines, model.calibration.level, naive_errors
-    )
+    targets, level = problem.training_targets, model.calibration.level
+    naive_errors = compute_naive_errors(table, targets)
+    return score_predictions(predictions, rows, targets, baselines, level, naive_errors)
 
 
 def explain_training(

@@ -1,6 +1,7 @@
 """The figure of a report: predictions, errors by lead and over time, coverage, and inputs."""
 
 import io
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,7 @@ from longrnn.estimator.reporting.metrics import (
 )
 from longrnn.estimator.reporting.scorer import Excerpt
 from longrnn.estimator.reporting.summary import MODELS, compute_skill, format_level
-from longrnn.plotting import (
-    COLORS,
-    GREY,
-    PREDICTION_COLOR,
-    TARGET_COLOR,
-    set_log_scale,
-    with_style,
-)
+from longrnn.plotting import COLORS, GREY, PREDICTION_COLOR, TARGET_COLOR, set_log_scale, with_style
 
 MAX_TARGETS = 8
 MAX_DETAILED_TARGETS = 3  # the others get only the row of predictions
@@ -52,10 +46,6 @@ class NameLabels:
         return self.replaced.setdefault(name, f"{prefix}[{len(self.replaced) + 1}]")
 
 
-def _add_top_legend(axes: Any) -> None:
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, borderaxespad=0)
-
-
 def _draw_over_time(series_axes: Any, residual_axes: Any, excerpt: Excerpt, level: float) -> None:
     """Draw the predictions and, with `residual_axes`, their errors. Series lie end to end."""
     breaks = np.flatnonzero(np.diff(excerpt.series)) + 1
@@ -73,7 +63,7 @@ def _draw_over_time(series_axes: Any, residual_axes: Any, excerpt: Excerpt, leve
     series_axes.fill_between(time, low, high, **band, label=f"{format_level(level)} interval")
     series_axes.plot(time, y_true, color=TARGET_COLOR, lw=0.9, label="observed")
     series_axes.plot(time, y_pred, color=PREDICTION_COLOR, lw=0.9, label="predicted")
-    _add_top_legend(series_axes)
+    series_axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, borderaxespad=0)
     if residual_axes:
         residual_axes.fill_between(time, y_pred - high, y_pred - low, **band)
         residual_axes.axhline(0, color=GREY, lw=0.8)
@@ -99,9 +89,8 @@ def _draw_coverage(axes: Any, result: TargetScores, split: str) -> None:
     axes.plot(names, [scores.coverage for scores in bins], "o-", color=PREDICTION_COLOR)
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     axes.set_ylim(max(-0.02, min(axes.get_ylim()[0], result.level - 0.15)), 1.01)
-    axes.set(
-        title=f"Coverage, all {SPLIT_NAMES[split]} values", xlabel="percentile of the prediction"
-    )
+    axes.set_title(f"Coverage, all {SPLIT_NAMES[split]} values")
+    axes.set_xlabel("percentile of the prediction")
 
 
 def _draw_inputs(
@@ -140,9 +129,8 @@ def _draw_learning_curve(axes: Any, curve: LearningCurve) -> None:
         set_log_scale(axes.yaxis)
     axes.locator_params(axis="x", nbins=4)
     axes.legend()
-    axes.set(
-        title="Learning curve of the members", xlabel="updates", ylabel="RMSE / target's scale"
-    )
+    axes.set_title("Learning curve of the members")
+    axes.set(xlabel="updates", ylabel="RMSE / target's scale")
 
 
 def _draw_leads(panels: list[Any], result: TargetScores) -> None:
@@ -151,14 +139,9 @@ def _draw_leads(panels: list[Any], result: TargetScores) -> None:
     style = {"marker": "o" if len(leads) <= 14 else "", "ms": 3, "color": "black"}
     errors = {name: [scores.scores[name].rmse for scores in result.leads] for name in result.scores}
     for name, values in errors.items():
-        emphasis = (
-            {"lw": 2, "zorder": 3}
-            if name == "blend"
-            else {"color": COLORS[list(MODELS).index(name)]}
-        )
-        error_axes.plot(
-            leads, values, label=MODELS[name].replace("corrected ", ""), **style | emphasis
-        )
+        color = {"color": COLORS[list(MODELS).index(name)]}
+        line = style | ({"lw": 2, "zorder": 3} if name == "blend" else color)
+        error_axes.plot(leads, values, label=MODELS[name].replace("corrected ", ""), **line)
     top = MAX_RMSE_RATIO * max(errors["blend"] + errors.get("last_value", []))
     error_axes.set(title="RMSE", ylim=(0, min(error_axes.get_ylim()[1], top) or 1))
     error_axes.legend(
@@ -170,9 +153,8 @@ def _draw_leads(panels: list[Any], result: TargetScores) -> None:
     coverages = [scores.coverage for scores in result.leads]
     coverage_axes.plot(leads, coverages, **style)
     coverage_axes.axhline(result.level, color=GREY, lw=0.8, ls="--")
-    coverage_axes.set(
-        title="Coverage; nominal is dashed", ylim=(min(*coverages, result.level) - 0.1, 1.005)
-    )
+    coverage_axes.set_title("Coverage; nominal is dashed")
+    coverage_axes.set_ylim(min(*coverages, result.level) - 0.1, 1.005)
     for axes in panels:
         axes.set(xlabel="lead", xlim=(leads[0] - 0.5, leads[-1] + 0.5))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -184,9 +166,8 @@ def _draw_leads(panels: list[Any], result: TargetScores) -> None:
 def _draw_drift(panels: list[Any], result: TargetScores, drift: Drift) -> None:
     periods = result.residuals_by_period
     ticks = np.unique(np.array([1, 3, 5]) * len(periods) // 6)
-    for axes, key, title in zip(
-        panels, ("rmse", "bias", "coverage"), ("RMSE", "Bias", "Coverage"), strict=True
-    ):
+    for axes, title in zip(panels, ("RMSE", "Bias", "Coverage"), strict=True):
+        key = title.lower()
         axes.plot([getattr(period, key) for period in periods], "o-", ms=3, color=PREDICTION_COLOR)
         axes.axhline(getattr(drift, key), color=GREY, lw=0.8, ls="--")
         axes.set_xticks(ticks, [periods[tick].first[:10] for tick in ticks])
@@ -211,11 +192,8 @@ def draw_figure(metrics: Metrics, excerpts: dict[str, Excerpt]) -> tuple[Figure,
     rows = iter(range(row_count))
 
     def add_row(*widths: int) -> list[Any]:
-        row, ends = next(rows), np.cumsum(widths)
-        return [
-            figure.add_subplot(grid[row, end - w : end])
-            for w, end in zip(widths, ends, strict=True)
-        ]
+        row, edges = next(rows), np.cumsum([0, *widths])
+        return [figure.add_subplot(grid[row, start:end]) for start, end in pairwise(edges)]
 
     for index, (target, result) in enumerate(targets):
         excerpt, (series_axes, scatter_axes) = excerpts[target], add_row(2, 1)

@@ -5,25 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from longrnn.estimator.data.notes import Note, Topic
-from longrnn.estimator.reporting.metrics import (
-    Drift,
-    InputEffect,
-    Metrics,
-    SeriesScores,
-    TargetScores,
-    Trial,
-)
+from longrnn.estimator.reporting import summary
+from longrnn.estimator.reporting.metrics import Drift, InputEffect, Metrics, TargetScores, Trial
 from longrnn.estimator.reporting.scorer import Excerpt
 from longrnn.estimator.reporting.sensitivity import MEMORY_SHARE
-from longrnn.estimator.reporting.summary import (
-    SPLIT_TITLES,
-    format_blend_lines,
-    format_drift_lines,
-    format_extent,
-    format_verdict,
-    generate_score_tables,
-    list_caveats,
-)
+from longrnn.estimator.reporting.summary import TextTable, select_cells
 from longrnn.text import escape_markdown, format_markdown_table, format_number
 
 if TYPE_CHECKING:
@@ -63,33 +49,31 @@ class Report(NamedTuple):
         for topic in Topic:
             if texts := [note.text for note in self.notes if note.topic is topic]:
                 paragraphs += [f"## {topic.value}", _format_list(texts)]
-        return {
-            "metrics.json": (
-                json.dumps(self.to_json(), indent=2, ensure_ascii=False) + "\n"
-            ).encode(),
-            "report.md": ("\n\n".join(paragraphs) + "\n").encode(),
-            "report.png": render_png(figure),
+        files = {
+            "metrics.json": json.dumps(self.to_json(), indent=2, ensure_ascii=False),
+            "report.md": "\n\n".join(paragraphs),
         }
+        return {k: f"{v}\n".encode() for k, v in files.items()} | {"report.png": render_png(figure)}
 
 
 def _generate_paragraphs(metrics: Metrics, labels: dict[str, str]) -> Iterator[str]:
     splits = list(reversed(metrics.splits.items()))
-    yield from (f"**{escape_markdown(line)}**" for line in format_drift_lines(metrics))
-    yield from map(escape_markdown, format_blend_lines(metrics) + list_caveats(splits[0][1]))
+    yield from (f"**{escape_markdown(line)}**" for line in summary.format_drift_lines(metrics))
+    yield from map(escape_markdown, summary.format_blend_lines(metrics))
+    yield from map(escape_markdown, summary.list_caveats(splits[0][1]))
     if not metrics.test:
         yield "There is no test score: hold rows out with `--test-from` to get one."
     yield "![Predictions, their errors and the coverage of their intervals](report.png)"
     if labels:
         yield _format_list(f"In the figure, {label} is {name}" for name, label in labels.items())
     for key, split in splits:
-        yield from (f"## {SPLIT_TITLES[key]}", escape_markdown(f"On {split.rows}."))
+        yield from (f"## {summary.SPLIT_TITLES[key]}", escape_markdown(f"On {split.rows}."))
         for target, result in split.targets.items():
             yield from _generate_scores(target, result, metrics.drift.get(target))
     if training := metrics.training:
         is_partial = any(len(weights) > 1 for weights in training.weights_by_lead.values())
-        yield from _generate_inputs(
-            metrics.inputs, training.explained_component if is_partial else None
-        )
+        component = training.explained_component if is_partial else None
+        yield from _generate_inputs(metrics.inputs, component)
         if training.trials:
             yield from _generate_trials(training.trials)
 
@@ -98,69 +82,51 @@ def _format_list(items: Iterable[str]) -> str:
     return "\n".join(f"- {escape_markdown(item)}" for item in items)
 
 
+def _format_table(table: TextTable) -> str:
+    rows = [[escape_markdown(format_number(cell)) for cell in row.values()] for row in table]
+    return format_markdown_table(list(map(escape_markdown, table[0])), rows)
+
+
 def _generate_scores(target: str, result: TargetScores, drift: Drift | None) -> Iterator[str]:
-    yield escape_markdown(f"Target {format_extent(target, result)}")
-    yield from (format_markdown_table(*table) for table in generate_score_tables(result))
+    yield escape_markdown(f"Target {summary.format_extent(target, result)}")
+    yield from map(_format_table, summary.generate_score_tables(result))
     if len(result.leads) > 1:
         yield (
             "Skill is 1 − the RMSE over that of the best naive forecast at the same lead: the last "
             "value, the seasonal naive forecast or the training mean."
         )
-    if comparison := escape_markdown(format_verdict(result)):
-        yield f"**{escape_markdown(comparison)}**"
+    if verdict := summary.format_verdict(result):
+        yield f"**{escape_markdown(verdict)}**"
     if drift:
-        rows = [["held out", None, drift.rmse, drift.bias, f"{drift.coverage:.1%}"]]
-        rows += [
-            [f"{p.first} to {p.last}", f"{p.count:,}", p.rmse, p.bias, f"{p.coverage:.1%}"]
-            for p in result.residuals_by_period
-        ]
-        yield "Over time:"
-        yield format_markdown_table(["period", "values", "RMSE", "bias", "covered"], rows)
-    yield "The interval, by level:"
-    yield format_markdown_table(
-        ["percentile", "predictions", "values", "covered", "width"],
-        [
-            [
-                "{:.0%} to {:.0%}".format(*level.quantiles),
-                " to ".join(map(format_number, level.predictions)),
-                f"{level.count:,}",
-                f"{level.coverage:.1%}",
-                level.mean_width,
-            ]
-            for level in result.coverage_by_level
-        ],
-    )
-    if result.series:
-        yield from _generate_series(result.series)
+        keys = "rmse", "bias", "coverage"
+        table = [{"period": "held out", "values": None} | select_cells(drift, *keys)]
+        for period in result.residuals_by_period:
+            name = f"{period.first} to {period.last}"
+            table.append({"period": name} | select_cells(period, "count", *keys))
+        yield from ("Over time:", _format_table(table))
+    table = [
+        {"percentile": "{:.0%} to {:.0%}".format(*level.quantiles)}
+        | {"predictions": " to ".join(map(format_number, level.predictions))}
+        | select_cells(level, "count", "coverage")
+        | {"width": level.mean_width}
+        for level in result.coverage_by_level
+    ]
+    yield from ("The interval, by level:", _format_table(table))
+    if worst := sorted(result.series, key=lambda scores: -scores.rmse)[:MAX_TABLE_ROWS]:
+        columns = "series", "count", "rmse", "naive_rmse", "mae", "nse", "bias", "coverage"
+        yield f"{len(worst)} of {len(result.series):,} series, from the highest RMSE down:"
+        yield _format_table([select_cells(scores, *columns) for scores in worst])
 
 
-def _generate_series(series: list[SeriesScores]) -> Iterator[str]:
-    worst = sorted(series, key=lambda scores: -scores.rmse)[:MAX_TABLE_ROWS]
-    yield f"{len(worst)} of {len(series):,} series, from the highest RMSE down:"
-    yield format_markdown_table(
-        ["series", "values", "RMSE", "naive RMSE", "MAE", "NSE", "bias", "covered"],
-        [
-            [
-                escape_markdown(s.series),
-                s.count,
-                s.rmse,
-                s.naive_rmse,
-                s.mae,
-                s.nse,
-                s.bias,
-                f"{s.coverage:.0%}",
-            ]
-            for s in worst
-        ],
-    )
-
-
-def _format_pulse_cells(effect: InputEffect) -> list[object]:
+def _describe_effect(target: str, effect: InputEffect) -> dict[str, object]:
+    """Return a row of a `TextTable`. An input without a pulse response has empty cells."""
+    row: dict[str, Any]
+    row = {f"input for {target}": effect.input, "importance": f"{effect.importance:+,.1%}"}
     if not (response := effect.response):
-        return [None] * 4
-    peak_step = max(range(len(response)), key=lambda step: abs(response[step]))
-    memory = effect.memory or f"about {len(response):,} or more"
-    return [effect.pulse, response[peak_step], peak_step, memory]
+        return row | dict.fromkeys(["pulse", "peak", "at step", "memory"])
+    peak, memory = max(response, key=abs), effect.memory or f"about {len(response):,} or more"
+    step = response.index(peak)
+    return row | {"pulse": effect.pulse, "peak": peak, "at step": step, "memory": memory}
 
 
 def _generate_inputs(inputs: dict[str, list[InputEffect]], component: str | None) -> Iterator[str]:
@@ -174,20 +140,7 @@ def _generate_inputs(inputs: dict[str, list[InputEffect]], component: str | None
     if component:
         yield f"They cover one part of the forecast: {EXPLAINED_COMPONENTS[component]}."
     for target, effects in inputs.items():
-        yield format_markdown_table(
-            [
-                f"input for {escape_markdown(target)}",
-                "importance",
-                "pulse",
-                "peak",
-                "at step",
-                "memory",
-            ],
-            [
-                [escape_markdown(e.input), f"{e.importance:+,.1%}", *_format_pulse_cells(e)]
-                for e in effects[:MAX_TABLE_ROWS]
-            ],
-        )
+        yield _format_table([_describe_effect(target, each) for each in effects[:MAX_TABLE_ROWS]])
 
 
 def _generate_trials(trials: list[Trial]) -> Iterator[str]:

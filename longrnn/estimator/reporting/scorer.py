@@ -6,19 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from longrnn.estimator.data.predictions import FIRST_QUANTILE, HIGH, LOW, PREDICTION, Predictions
+from longrnn.estimator.reporting import metrics
 from longrnn.estimator.reporting.error_sums import (
     GroupSums,
     compute_error_scores,
     compute_error_sums,
     compute_variance,
-)
-from longrnn.estimator.reporting.metrics import (
-    LeadScores,
-    LevelScores,
-    PeriodScores,
-    QuantileScores,
-    SeriesScores,
-    TargetScores,
 )
 from longrnn.estimator.training.problem import LeadValues
 
@@ -41,51 +34,39 @@ class Excerpt(NamedTuple):
     high: np.ndarray
 
 
-class ScoredTargets(NamedTuple):
-    """By target name, without the targets that have no observation to score."""
-
-    scores: dict[str, TargetScores]
-    excerpts: dict[str, Excerpt]
+# By target name, without the targets that have no observation to score.
+type ScoredTargets = tuple[dict[str, metrics.TargetScores], dict[str, Excerpt]]
 
 
 def score_predictions(
     predictions: Predictions,
-    get_observed: LeadValues,
+    rows: np.ndarray,
+    targets: np.ndarray,
     baselines: Mapping[str, LeadValues],
     level: float,
     naive_errors: np.ndarray,
 ) -> ScoredTargets:
-    """Score `predictions` and `baselines` wherever `get_observed` is not NaN.
+    """Score `predictions` and `baselines`, from the origins `rows`, where `targets` are not NaN.
 
     `naive_errors`, (series, targets), are the denominators of the MASE, where they are positive.
     """
-    lead_indices, names = range(len(predictions.leads)), predictions.schema.targets
-    is_scored = np.stack([~np.isnan(get_observed(index)) for index in lead_indices], axis=1)
-    scorers = {
-        target: _TargetScorer(predictions, target, is_scored[..., target], naive_errors[:, target])
-        for target in np.flatnonzero(is_scored.any(axis=(0, 1))).tolist()
-    }
-    for index in lead_indices:
-        observed, others = (
-            get_observed(index),
-            {name: get(index) for name, get in baselines.items()},
-        )
+    scorers, names = {}, predictions.schema.targets
+    for target, observed in enumerate(np.ascontiguousarray(targets.T)):
+        is_missing = np.isnan(observed)
+        is_scored = np.arange(len(predictions.leads)) < predictions.lead_counts[:, None]
+        for index, lead in enumerate(predictions.leads):
+            is_scored[:, index] &= ~is_missing.take(rows + lead, mode="clip")
+        if is_scored.any():
+            arrays = rows, observed, is_scored, naive_errors[:, target]
+            scorers[target] = _TargetScorer(predictions, target, *arrays)
+    for index in range(len(predictions.leads)):
+        by_name = {name: get_lead(index) for name, get_lead in baselines.items()}
         for target, scorer in scorers.items():
-            scorer.add_lead(
-                index, observed[:, target], {k: v[:, target] for k, v in others.items()}
-            )
-    return ScoredTargets(
+            scorer.add_lead(index, {name: values[:, target] for name, values in by_name.items()})
+    return (
         {names[target]: scorer.build_scores(level) for target, scorer in scorers.items()},
         {names[target]: scorer.build_excerpt() for target, scorer in scorers.items()},
     )
-
-
-class _Sums(NamedTuple):
-    """Of one lead, or added up over the leads."""
-
-    errors: np.ndarray  # (models, sums), of `compute_error_sums`
-    covered: np.ndarray  # the count of values within the interval
-    quantiles: np.ndarray  # (2, quantiles): pinball losses, and counts of values below
 
 
 def _find_thresholds(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
@@ -98,88 +79,81 @@ class _TargetScorer:
     """Accumulates the sums of one target. `is_scored` is (origins, leads)."""
 
     def __init__(
-        self, predictions: Predictions, target: int, is_scored: np.ndarray, naive_errors: np.ndarray
+        self,
+        predictions: Predictions,
+        target: int,
+        rows: np.ndarray,
+        observed: np.ndarray,
+        is_scored: np.ndarray,
+        naive_errors: np.ndarray,
     ) -> None:
+        self._predictions, self._values = predictions, predictions.values[:, :, target]
+        self._rows, self._observed, self._is_scored = rows, observed, is_scored
         self._factors = 1 / np.where(naive_errors > 0, naive_errors, np.inf)
-        self._predictions, self._is_scored = predictions, is_scored
-        self._values, self._sums = predictions.values[:, :, target], dict[int, _Sums]()
-        self._models: list[str] = []
-        self._center = np.nan  # an observation, for all values and for each series
-        self._series_centers = np.full(len(predictions.series), np.nan)
+        self._lead_sums: dict[int, dict[str, Any]] = {}
+
+        # Moments about an observation keep their precision: one for all, and one for each series.
+        self._origins = np.flatnonzero(is_scored.any(axis=1))
+        samples = observed[(rows + predictions.leads[is_scored.argmax(axis=1)])[self._origins]]
+        self._center, self._centers = float(samples[len(samples) // 2]), np.zeros(len(naive_errors))
+        self._centers[predictions.series_indices[self._origins]] = samples
+
         period_count = int(np.clip(is_scored.sum(axis=0).max() // MIN_PERIOD_ROWS, 1, MAX_PERIODS))
-        shares = np.arange(1, period_count) / period_count
+        shares, y_pred = np.arange(1, period_count) / period_count, self._values[..., PREDICTION]
         self._period_starts = _find_thresholds(predictions.times[is_scored], shares)
-        self._level_starts = _find_thresholds(
-            self._values[..., PREDICTION][is_scored], np.array(LEVEL_QUANTILES[1:-1])
-        )
+        self._level_starts = _find_thresholds(y_pred[is_scored], np.array(LEVEL_QUANTILES[1:-1]))
         self._periods = GroupSums(period_count, predictions.times.dtype)
-        self._levels = GroupSums(len(LEVEL_QUANTILES) - 1, self._values.dtype)
-        self._series = GroupSums(len(predictions.series), self._values.dtype)
+        self._levels = GroupSums(len(LEVEL_QUANTILES) - 1, y_pred.dtype)
+        self._series = GroupSums(len(predictions.series), y_pred.dtype)
 
-        lead_count = len(predictions.leads)
-        count = max(1, MAX_EXCERPT_VALUES // lead_count)
-        count = min(count, MAX_EXCERPT_FORECASTS) if lead_count > 1 else count
-        self._drawn = np.flatnonzero(is_scored.any(axis=1))[::-lead_count][:count][::-1].copy()
-        self._drawn_observations = np.empty((len(self._drawn), lead_count))
-
-    def add_lead(self, index: int, observed: np.ndarray, baselines: dict[str, np.ndarray]) -> None:
-        """Add the lead at `index`. The arrays are (origins,)."""
-        self._drawn_observations[:, index] = observed[self._drawn]
-        if not len(rows := np.flatnonzero(self._is_scored[:, index])):
+    def add_lead(self, index: int, baselines: dict[str, np.ndarray]) -> None:
+        """Add the lead at `index`. Each of `baselines` is (origins,)."""
+        if not len(origins := np.flatnonzero(self._is_scored[:, index])):
             return
-        y_true, values = observed[rows], self._values[rows, index].T.copy()
+        predictions, values = self._predictions, self._values[origins, index].T.copy()
         y_pred, low, high = values[PREDICTION], values[LOW], values[HIGH]
-        models = {"blend": y_pred} | {name: each[rows] for name, each in baselines.items()}
-        if not self._sums:
-            self._models, self._center = list(models), float(y_true[len(rows) // 2])
-        is_covered, errors = (low <= y_true) & (y_true <= high), y_pred - y_true
-        excess, probabilities = (
-            y_true - values[FIRST_QUANTILE:],
-            np.c_[list(self._predictions.quantiles)],
-        )
-        series = self._predictions.series_indices[rows]
-        factors = self._factors[series]
-        self._sums[index] = _Sums(
-            np.array(
-                [
-                    compute_error_sums(each, y_true, self._center, factors)
-                    for each in models.values()
-                ]
-            ),
-            is_covered.sum(),
-            np.sum([excess * (probabilities - (excess < 0)), (1 - np.sign(excess)) / 2], axis=-1),
-        )
-
-        shared = {
-            "mse": errors**2,
-            "mae": np.abs(errors),
-            "bias": errors,
-            "coverage": is_covered * 1.0,
+        y_true = self._observed[self._rows[origins] + predictions.leads[index]]
+        models = {"blend": y_pred} | {name: each[origins] for name, each in baselines.items()}
+        series, errors = predictions.series_indices[origins], y_pred - y_true
+        factors, excess = self._factors[series], y_true - values[FIRST_QUANTILE:]
+        terms = {"rmse": errors**2, "mae": np.abs(errors), "bias": errors}
+        terms["coverage"] = ((low <= y_true) & (y_true <= high)) * 1.0
+        self._lead_sums[index] = {
+            "count": len(origins),
+            "covered": terms["coverage"].sum(),
+            "pinball": np.sum(excess * (np.c_[list(predictions.quantiles)] - (excess < 0)), axis=1),
+            "below": np.sum(1 - np.sign(excess), axis=1) / 2,
         }
-        times = self._predictions.times[rows, index]
-        self._periods.add_values(self._period_starts.searchsorted(times, "right"), times, shared)
-        levels = self._level_starts.searchsorted(y_pred, "right")
-        self._levels.add_values(levels, y_pred, shared | {"width": high - low})
-        if len(self._series_centers) > 1:
-            is_first = np.isnan(self._series_centers[series])
-            self._series_centers[series[is_first]] = y_true[is_first]
-            centered = y_true - self._series_centers[series]
-            naive = {k: (models[k] - y_true) ** 2 for k in NAIVE_MODELS if k in models}
-            moments = {"observed": centered, "observed_square": centered**2}
-            self._series.add_values(series, y_true, shared | naive | moments)
+        for name, each in models.items():
+            self._lead_sums[index][name] = compute_error_sums(each, y_true, self._center, factors)
 
-    def build_scores(self, level: float) -> TargetScores:
-        total = _Sums(
-            *(np.sum(arrays, axis=0) for arrays in zip(*self._sums.values(), strict=True))
-        )
-        periods, leads = list(self._generate_periods()), self._predictions.leads
-        scores = TargetScores(
-            **self._summarize_sums(total),
+        times = predictions.times[origins, index]
+        self._periods.add_terms(self._period_starts.searchsorted(times, "right"), times, terms)
+        levels = self._level_starts.searchsorted(y_pred, "right")
+        self._levels.add_terms(levels, y_pred, terms | {"mean_width": high - low})
+        if len(predictions.series) > 1:
+            centered = y_true - self._centers[series]
+            naive = {f"{k}_rmse": (models[k] - y_true) ** 2 for k in NAIVE_MODELS if k in models}
+            moments = {"observed": centered, "observed_square": centered**2}
+            self._series.add_terms(series, y_true, terms | naive | moments)
+
+    def build_scores(self, level: float) -> metrics.TargetScores:
+        by_lead, format_time = self._lead_sums, self._predictions.schema.time_index.format_time
+        keys = next(iter(by_lead.values()))
+        totals: dict[str, Any] = {k: sum(sums[k] for sums in by_lead.values()) for k in keys}
+        periods = []
+        for group, fields in self._periods.generate_scores():
+            times = self._periods.minima[group], self._periods.maxima[group]
+            first, last = map(format_time, times)
+            periods.append(metrics.PeriodScores(first=first, last=last, **fields))
+        scores = metrics.TargetScores(
+            **self._summarize_sums(**totals),
             first=periods[0].first,
             last=periods[-1].last,
             level=level,
             leads=[
-                LeadScores(lead=leads[k], **self._summarize_sums(v)) for k, v in self._sums.items()
+                metrics.LeadScores(lead=self._predictions.leads[k], **self._summarize_sums(**sums))
+                for k, sums in by_lead.items()
             ],
             coverage_by_level=list(self._generate_levels()),
             residuals_by_period=periods,
@@ -189,61 +163,46 @@ class _TargetScorer:
         return scores
 
     def build_excerpt(self) -> Excerpt:
-        predictions, (drawn, leads) = self._predictions, np.nonzero(self._is_scored[self._drawn])
-        origins = self._drawn[drawn]
-        times = predictions.times[origins, leads]
+        predictions, lead_count = self._predictions, len(self._predictions.leads)
+        count = max(1, MAX_EXCERPT_VALUES // lead_count)
+        count = min(count, MAX_EXCERPT_FORECASTS) if lead_count > 1 else count
+        drawn = self._origins[::-lead_count][:count][::-1]
+        indices, leads = np.nonzero(self._is_scored[drawn])
+        origins, times = drawn[indices], predictions.times[drawn[indices], leads]
         return Excerpt(
             predictions.series_indices[origins],
             times.astype("M8[us]") if predictions.schema.time_index.kind == "dates" else times,
-            self._drawn_observations[drawn, leads],
+            self._observed[self._rows[origins] + predictions.leads[leads]],
             *self._values[origins, leads, :FIRST_QUANTILE].T,
         )
 
-    def _summarize_sums(self, sums: _Sums) -> dict[str, Any]:
+    def _summarize_sums(
+        self, count: int, covered: float, pinball: Any, below: Any, **error_sums: np.ndarray
+    ) -> dict[str, Any]:
         """Return the fields of `Scores`."""
-        count, errors = int(sums.errors[0, 0]), zip(self._models, sums.errors, strict=True)
+        scores = {name: compute_error_scores(s, self._center) for name, s in error_sums.items()}
+        fields = {"count": count, "coverage": covered / count, "scores": scores}
         quantiles = [
-            QuantileScores(quantile=quantile, pinball=loss / count, share_below=below / count)
-            for quantile, loss, below in zip(
-                self._predictions.quantiles, *sums.quantiles, strict=True
-            )
+            metrics.QuantileScores(quantile=quantile, pinball=loss / count, share_below=n / count)
+            for quantile, loss, n in zip(self._predictions.quantiles, pinball, below, strict=True)
         ]
-        return {
-            "count": count,
-            "coverage": float(sums.covered / count),
-            "scores": {name: compute_error_scores(each, self._center) for name, each in errors},
-        } | ({"quantiles": quantiles} if quantiles else {})
+        return fields | {"quantiles": quantiles} if quantiles else fields
 
-    def _generate_periods(self) -> Iterator[PeriodScores]:
-        periods, format_time = self._periods, self._predictions.schema.time_index.format_time
-        for group, means in periods.compute_means().items():
-            first, last = format_time(periods.minima[group]), format_time(periods.maxima[group])
-            yield PeriodScores(first=first, last=last, **_summarize_group(periods, group, means))
-
-    def _generate_levels(self) -> Iterator[LevelScores]:
+    def _generate_levels(self) -> Iterator[metrics.LevelScores]:
         levels, start = self._levels, 0.0  # equal predictions share a group, so some are empty
-        for group, means in levels.compute_means().items():
-            yield LevelScores(
-                quantiles=(start, LEVEL_QUANTILES[group + 1]),
-                predictions=(levels.minima[group], levels.maxima[group]),
-                mean_width=means["width"],
-                **_summarize_group(levels, group, means),
-            )
-            start = LEVEL_QUANTILES[group + 1]
+        for group, fields in levels.generate_scores():
+            end, extremes = LEVEL_QUANTILES[group + 1], (levels.minima[group], levels.maxima[group])
+            yield metrics.LevelScores(quantiles=(start, end), predictions=extremes, **fields)
+            start = end
 
-    def _generate_series(self) -> Iterator[SeriesScores]:
-        for group, means in self._series.compute_means().items():
-            variance = compute_variance(means["observed"], means["observed_square"])
-            yield SeriesScores(
+    def _generate_series(self) -> Iterator[metrics.SeriesScores]:
+        for group, fields in self._series.generate_scores():
+            variance = compute_variance(fields.pop("observed"), fields.pop("observed_square"))
+            naive_rmses = [fields.pop(key) for key in list(fields) if key.endswith("_rmse")]
+            yield metrics.SeriesScores(
                 series=self._predictions.series[group],
-                mase=means["mae"] * self._factors[group] if self._factors[group] else None,
-                nse=1 - means["mse"] / variance if variance else None,
-                naive_rmse=min((means[k] ** 0.5 for k in NAIVE_MODELS if k in means), default=None),
-                **_summarize_group(self._series, group, means),
+                mase=fields["mae"] * self._factors[group] if self._factors[group] else None,
+                nse=1 - fields["rmse"] ** 2 / variance if variance else None,
+                naive_rmse=min(naive_rmses, default=None),
+                **fields,
             )
-
-
-def _summarize_group(sums: GroupSums, group: int, means: dict[str, float]) -> dict[str, Any]:
-    """Return the fields of `GroupScores`."""
-    fields = {key: means[key] for key in ("mae", "bias", "coverage")}
-    return {"count": int(sums.counts[group]), "rmse": means["mse"] ** 0.5} | fields

@@ -104,21 +104,18 @@ def compute_pulse_responses(
     data, lengths = network.dataset.sequences, network.dataset.training_lengths
     step_count = min(max_steps, max(1, int(np.median(lengths[lengths > 0])) // 2))
     series = compute_series_indices(data.offsets)
-    candidates = np.flatnonzero(
-        np.arange(len(series)) + step_count <= (data.offsets[:-1] + lengths)[series]
-    )
+    training_ends = (data.offsets[:-1] + lengths)[series]
+    candidates = np.flatnonzero(np.arange(len(series)) + step_count <= training_ends)
     pulse_rows = np.random.default_rng(0).choice(candidates, PULSE_COUNT)
     starts = np.maximum(data.offsets[series[pulse_rows]], pulse_rows - max_steps)
     rows, offsets = list_window_rows(starts, pulse_rows + step_count - starts)
     response_rows = offsets[1:, None] - step_count + np.arange(step_count)  # (pulses, steps)
-    names = _list_series(table, starts)
+    names, encoder = _list_series(table, starts), network.dataset.encoding.encoder
     baseline = _predict_windows(network, network.graph, data.x[rows], offsets, names)
     responses = []
     for feature in features:
         x = data.x[rows]
-        x[response_rows] += _build_feature_pulse(
-            network.dataset.encoding.encoder, feature, step_count
-        )
+        x[response_rows] += _build_feature_pulse(encoder, feature, step_count)
         change = _predict_windows(network, network.graph, x, offsets, names) - baseline
         responses.append(change[response_rows, 0])
     return np.array(responses)

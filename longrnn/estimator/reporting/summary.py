@@ -1,13 +1,14 @@
 """Scores in words and tables, for the terminal and for the report."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from longrnn.estimator.reporting.drift import format_drift
 from longrnn.estimator.reporting.metrics import (
     ErrorScores,
+    Metric,
     Metrics,
     Scores,
     SeriesScores,
@@ -34,10 +35,19 @@ MAX_TABLE_LEADS = 10  # metrics.json has them all
 MIN_MISS_RATIO, MAX_MISS_RATIO = 0.2, 2.0  # of the values outside an interval, to those expected
 TIE_TOLERANCE = 0.02  # a smaller difference in RMSE is within the variation between seeds
 
+COLUMN_TITLES = {"count": "values", "naive_rmse": "naive RMSE", "coverage": "covered"}
+COLUMN_TITLES |= {key: key.upper() for key in ("rmse", "mae", "mase", "nse", "kge")}
+CELL_FORMATS: dict[str, Any] = {"count": "{:,}".format, "coverage": "{:.1%}".format}
 
-class TextTable(NamedTuple):
-    header: list[str]
-    rows: list[list[object]]
+type TextTable = list[dict[str, object]]  # each row's cells, by the title of their column
+
+
+def select_cells(scores: Metric, *keys: str) -> dict[str, object]:
+    """Return the fields `keys` of `scores` as cells of a `TextTable`."""
+    return {
+        COLUMN_TITLES.get(key, key): CELL_FORMATS.get(key, format_number)(getattr(scores, key))
+        for key in keys
+    }
 
 
 def format_level(level: float) -> str:
@@ -60,35 +70,26 @@ def compute_skill(result: Scores) -> float:
 
 def generate_score_tables(result: TargetScores) -> Iterator[TextTable]:
     """Yield the scores by model, by lead if there are several, and by quantile if there are any."""
-    yield TextTable(
-        ["model", "RMSE", "MAE", "MASE", "NSE", "KGE", "bias"],
-        [
-            [MODELS.get(k, k), s.rmse, s.mae, s.mase, s.nse, s.kge, s.bias]
-            for k, s in result.scores.items()
-        ],
-    )
+    keys = "rmse", "mae", "mase", "nse", "kge", "bias"
+    yield [{"model": MODELS[name]} | select_cells(s, *keys) for name, s in result.scores.items()]
     if len(leads := result.leads) > 1:
         if len(leads) > MAX_TABLE_LEADS:
             numbers = np.unique(np.geomspace(1, len(leads), MAX_TABLE_LEADS).round().astype(int))
             leads = [leads[number - 1] for number in numbers]
         names = [name for name in LEAD_TABLE_MODELS if name in result.scores]
-        yield TextTable(
-            ["RMSE at lead", *(MODELS[name] for name in names), "skill", "covered"],
-            [
-                [
-                    getattr(row, "lead", "all"),
-                    *(row.scores[name].rmse for name in names),
-                    None if np.isnan(skill := compute_skill(row)) else f"{skill:.0%}",
-                    f"{row.coverage:.1%}",
-                ]
-                for row in (*leads, result)
-            ],
-        )
+        yield [
+            {"RMSE at lead": getattr(row, "lead", "all")}
+            | {MODELS[name]: row.scores[name].rmse for name in names}
+            | {"skill": None if np.isnan(skill := compute_skill(row)) else f"{skill:.0%}"}
+            | select_cells(row, "coverage")
+            for row in (*leads, result)
+        ]
     if result.quantiles:
-        yield TextTable(
-            ["quantile", "pinball loss", "observed below"],
-            [[str(q.quantile), q.pinball, f"{q.share_below:.1%}"] for q in result.quantiles],
-        )
+        yield [
+            {"quantile": str(q.quantile), "pinball loss": q.pinball}
+            | {"observed below": f"{q.share_below:.1%}"}
+            for q in result.quantiles
+        ]
 
 
 def format_comparison(scores: dict[str, ErrorScores], by_mase: bool = False) -> str:
@@ -112,21 +113,15 @@ def format_comparison(scores: dict[str, ErrorScores], by_mase: bool = False) -> 
 
 
 def _format_losing_series(series: list[SeriesScores]) -> str:
-    losing = [
-        each
-        for each in series
-        if each.naive_rmse is not None and each.rmse > (1 + TIE_TOLERANCE) * each.naive_rmse
-    ]
-    text = (
-        f"The blend loses to the best naive prediction in {len(losing):,} of {len(series):,} series"
-    )
+    limit = 1 + TIE_TOLERANCE
+    losing = [s for s in series if s.naive_rmse is not None and s.rmse > limit * s.naive_rmse]
+    counts = f"{len(losing):,} of {len(series):,}"
+    text = f"The blend loses to the best naive prediction in {counts} series"
     if not losing:
         return f"{text}."
     worst = min(losing, key=lambda each: (each.naive_rmse or 0) / each.rmse)
-    return (
-        f"{text}, most in {worst.series!r} "
-        f"(RMSE {format_number(worst.rmse)} against {format_number(worst.naive_rmse)})."
-    )
+    figures = f"RMSE {format_number(worst.rmse)} against {format_number(worst.naive_rmse)}"
+    return f"{text}, most in {worst.series!r} ({figures})."
 
 
 def _format_coverage_warning(result: TargetScores) -> str:
@@ -141,10 +136,8 @@ def _format_coverage_warning(result: TargetScores) -> str:
         misses, expected = count_misses(scores)
         return misses > max(MAX_MISS_RATIO * expected, expected + 2 * expected**0.5)
 
-    subject, (misses, expected) = (
-        f"The {format_level(result.level)} interval is",
-        count_misses(result),
-    )
+    subject = f"The {format_level(result.level)} interval is"
+    misses, expected = count_misses(result)
     if is_narrow(result):
         return f"{subject} too narrow: it covers only {result.coverage:.1%}."
     if narrow := list(filter(is_narrow, result.series)):
@@ -178,9 +171,7 @@ def format_blend_lines(metrics: Metrics) -> list[str]:
         weights = {name: float(np.mean(values)) for name, values in by_lead.items()}
         network, share = weights.pop("network"), training.lstm_weight[target]
         weights = {"lstm": network * share, "linear": network * (1 - share)} | weights
-        shares = ", ".join(
-            f"{weight:.0%} {MODELS[name]}" for name, weight in weights.items() if weight >= 0.005
-        )
+        shares = ", ".join(f"{w:.0%} {MODELS[name]}" for name, w in weights.items() if w >= 0.005)
         lines.append(f"The saved model of {target} is the blend, weighted out of fold: {shares}.")
     return lines
 
@@ -210,6 +201,7 @@ def format_score_lines(metrics: Metrics) -> list[str]:
         for target, result in split.targets.items():
             lines.append(format_extent(target, result))
             for table in generate_score_tables(result):
-                lines += ["  " + line for line in format_terminal_table(*table).splitlines()]
+                text = format_terminal_table(list(table[0]), [list(row.values()) for row in table])
+                lines += ["  " + line for line in text.splitlines()]
             lines += filter(None, [format_verdict(result)])
     return lines + format_drift_lines(metrics)

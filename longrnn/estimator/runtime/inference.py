@@ -9,11 +9,10 @@ from longrnn.core.sequences import compute_series_indices
 from longrnn.estimator.blocks.fitted_model import AGES, FittedModel
 from longrnn.estimator.blocks.graph import Values
 from longrnn.estimator.data.predictions import Flag, Predictions
-from longrnn.estimator.data.splits import shift_to_leads
 from longrnn.estimator.runtime.input_checks import check_inputs
 from longrnn.estimator.runtime.recent_rows import RECENT_ROW_COUNT, store_recent_rows
 from longrnn.estimator.runtime.resumption import ResumedTable
-from longrnn.estimator.runtime.states import advance_state, advance_windows
+from longrnn.estimator.runtime.states import advance_windows
 from longrnn.estimator.storage.state import State
 from longrnn.tables import Table
 
@@ -68,30 +67,6 @@ def build_predictions(
             *(values[name] for name in model.outputs), probabilities=quantiles
         ),
     )
-
-
-def predict_origins(
-    model: FittedModel,
-    table: Table,
-    state: State,
-    rows: np.ndarray,
-    options: PredictionOptions,
-    extra_outputs: Sequence[str],
-) -> tuple[Predictions, Values, list[str]]:
-    """Predict from `rows`, with known inputs from the later rows. Advances `state` over `table`.
-
-    Also returns the values of the blocks `extra_outputs`, and warnings. Raises InputError as
-    `check_inputs` does.
-    """
-    flags, warnings = check_inputs(model.features, table, options.extrapolate)
-    values = advance_state(model, table, state, [*model.outputs, *extra_outputs], rows)
-    predictions = build_predictions(model, table, rows, values, options.quantiles)
-    predictions.flags[...] |= flags[rows, None]
-    if known := model.known_features:
-        known_flags = check_inputs(known, table, extrapolate=True)[0]
-        by_lead = shift_to_leads(known_flags, table.offsets, predictions.leads, 0)[rows]
-        predictions.flags[...] |= np.bitwise_or.accumulate(by_lead, axis=1)
-    return predictions, {name: values[name] for name in extra_outputs}, warnings
 
 
 def predict_every_row(

@@ -113,3 +113,10 @@ def test_the_report_keeps_names_legible(model, tmp_path):
     assert r"In the figure, column \[1\] is 雨量" in report and r"| b\|c " in report
     assert "the 80% interval covers" in report
     assert json.loads((tmp_path / "model/metrics.json").read_bytes()) == model.metrics
+
+
+def test_the_verdict_is_escaped_once(model, tmp_path):
+    frame = simulate_catchments().replace({"id": {"a": "a_1"}})
+    frame.loc[frame.id == "a_1", "flow"] = frame.flow.mean()  # so that it loses to the mean
+    model.evaluate(frame, test_from=300, out=tmp_path / "check")
+    assert r"in 'a\_1'" in (tmp_path / "check/report.md").read_text(encoding="utf-8")
