@@ -4,7 +4,7 @@ VERSION := $(shell cat .python-version)
 PYTHON ?= python$(VERSION)
 ACTIVE = PATH="$$PWD/.venv/bin:$$PATH"
 
-.PHONY: study verify install test test-slurm test-torch lint bench bench-data bench-interfaces lock
+.PHONY: study verify install test test-slurm test-torch lint bench bench-data bench-peers bench-interfaces lock
 
 study: install
 	$(ACTIVE) dvc repro
@@ -34,7 +34,7 @@ lint: install
 
 bench: install .venv-peers/installed
 	$(ACTIVE) python benchmarks/speed.py .venv-peers/bin/python
-	$(ACTIVE) python benchmarks/strategies.py
+	$(ACTIVE) python benchmarks/strategies.py .venv-peers/bin/python
 
 bench-data: install
 	$(ACTIVE) python benchmarks/real_data.py "$(DATA)"
@@ -42,6 +42,10 @@ bench-data: install
 	$(ACTIVE) python benchmarks/many_series.py "$(DATA)"
 	$(ACTIVE) python benchmarks/warmup.py "$(DATA)"
 	$(ACTIVE) python benchmarks/own_data.py "$(DATA)"
+
+# Downloads Chronos-2 from Hugging Face.
+bench-peers: install .venv-peers/installed
+	$(ACTIVE) python benchmarks/fit_peers.py .venv-peers/bin/python "$(DATA)"
 
 bench-interfaces: install
 	$(ACTIVE) python benchmarks/interfaces.py
