@@ -1,18 +1,27 @@
-"""How Numba compiles and caches this package's kernels."""
+"""How Numba compiles and caches this package's kernels.
 
+Numba's `register_jitable` optimizes each function together with all that it calls, and generates
+machine code for it, so a helper four calls deep is compiled five times. `jit_helper` only
+translates it to LLVM's IR, which is compiled once, as a part of the kernel that links it.
+"""
+
+import gc
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 import numba
-from numba.core import event
+from numba import types
+from numba.core import compiler, event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.extending import intrinsic, register_jitable
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin
 
 from longrnn.atomic_io import compute_digest
 from longrnn.core import batch_plan, sequences
@@ -20,11 +29,53 @@ from longrnn.engines.fused.simd import SIMD_WIDTH
 from longrnn.errors import InputError
 from longrnn.logs import logger
 
-# Marks a function that only compiled code calls. It may not allocate, so it counts no
-# references, and its division raises nothing.
-jit_helper = register_jitable(error_model="numpy", _nrt=False)
-# The same, for a loop's body that has several callers: a call would cost more than its work.
-jit_inline_helper = register_jitable(error_model="numpy", _nrt=False, forceinline=True)
+
+class _HelperLibrary(JITCodeLibrary):
+    """LLVM's IR for a kernel to link, which gets no module passes and no machine code here."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+@cache
+def _translate_helper(function: Any, argument_types: tuple[Any, ...], is_inlined: bool) -> Any:
+    """Return Numba's `CompileResult` of `function`, with its IR in a `_HelperLibrary`."""
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model, flags.forceinline = False, "numpy", is_inlined
+    contexts = cpu_target.typing_context, cpu_target.target_context
+    library = _HelperLibrary(cpu_target.target_context.codegen(), function.__qualname__)
+    return compiler.compile_extra(*contexts, function, argument_types, None, flags, {}, library)
+
+
+def jit_helper[F: Callable[..., Any]](function: F, is_inlined: bool = False) -> F:
+    """Let compiled code call `function`, with positional arguments.
+
+    It may neither allocate nor raise, so it counts no references and checks no divisor.
+    """
+
+    class CallTemplate(AbstractTemplate):
+        key = function
+
+        def generic(self, argument_types: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+            argument_types = tuple(map(types.unliteral, argument_types))
+            return _translate_helper(function, argument_types, is_inlined).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def emit_call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        helper = _translate_helper(function, signature.args, is_inlined)
+        context.add_linking_libs([helper.library])
+        return context.call_internal_no_propagate(builder, helper.fndesc, signature, values)[1]
+
+    infer_global(function, types.Function(CallTemplate))
+    return function
+
+
+# For a loop's body that has several callers: a call would cost more than its work.
+jit_inline_helper = partial(jit_helper, is_inlined=True)
 
 
 @intrinsic
@@ -34,7 +85,7 @@ def prevent_inlining(_: Any) -> Any:
     def generate_code(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.function.attributes.add("noinline")
 
-    return numba.types.none(), generate_code
+    return types.none(), generate_code
 
 
 class _KernelCache(FunctionCache):
@@ -61,26 +112,31 @@ class _KernelCache(FunctionCache):
 
 
 class _CompileListener(event.Listener):
-    """Logs a compilation, and keeps LLVM from unrolling loops of unknown length in it.
+    """Logs a compilation, and changes two process-wide settings while it lasts.
 
-    The kernels' loops are short, so unrolling slows both the compiler and its code. The option
-    is process-wide, so it is set only on a cache miss, and restored afterwards.
+    LLVM unrolls no loop of unknown length: the kernels' loops are short, so unrolling slows both
+    the compiler and its code. And Python's garbage collector, which would find little, is paused.
     """
 
     def __init__(self, description: str) -> None:
         self._description = description
-        self._depth = 0  # each helper is a compilation within the kernel's
+        self._depth = 0  # Numba's own functions, such as `min`, are nested compilations
+        self._was_collecting = False
 
     def on_start(self, event: Any) -> None:
         if not self._depth:
             logger.warning("Compiling the %s, once for this machine ...", self._description)
             llvm.set_option("longrnn", "-unroll-runtime=false")
+            self._was_collecting = gc.isenabled()
+            gc.disable()
         self._depth += 1
 
     def on_end(self, event: Any) -> None:
         self._depth -= 1
         if not self._depth:
             llvm.set_option("longrnn", "-unroll-runtime=true")
+            if self._was_collecting:
+                gc.enable()
 
 
 @cache

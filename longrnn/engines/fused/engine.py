@@ -254,7 +254,8 @@ class FusedEngine:
             stop=self._stop,
         )._replace(**task_fields)
         arguments = self._network, self._training, self._caches[shape], data, plan, task
-        kernel = _get_kernel(self._cell, backpropagates or bool(self._constants), arguments)
+        trains = bool(self._constants) or "predictions" not in task_fields
+        kernel = _get_kernel(self._cell, trains, arguments)
         if len(task.rates) and (trainer := self._get_sharded_trainer(plan)):
             call = partial(trainer.run_plan, kernel, data, plan, task, self._thread_count)
         else:

@@ -1,7 +1,7 @@
 """The kernel: follow a plan, update by update, block by block and span by span.
 
 The same code trains, scores and predicts. All sizes arrive at run time, so each cell has two
-builds: one that trains, and a smaller one without the backward pass and the optimizer.
+builds: one that trains, and a smaller one that only predicts.
 """
 
 from collections.abc import Callable
@@ -130,7 +130,7 @@ def build_kernel(cell_name: str, can_train: bool) -> Callable[..., tuple[float, 
                         if is_burn_in:
                             continue
                         output_layer.forward(network, cache, dropout, span)
-                        if len(task.predictions):
+                        if not can_train or len(task.predictions):
                             output_layer.write_predictions(cache, task.predictions, span)
                             continue
                         sums = output_layer.subtract_targets(cache, data.y, task.loss_weights, span)
