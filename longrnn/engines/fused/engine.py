@@ -1,10 +1,6 @@
-"""The fused engine's Python side: it checks shapes, owns the buffers and calls the kernel."""
+"""The fused engine's Python side: a network's weights, states and traces, and what it computes."""
 
-import threading
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,18 +11,14 @@ from longrnn.core.optimizer_config import OptimizerConfig
 from longrnn.core.sequences import RaggedSequences, compute_series_indices
 from longrnn.core.weights import Gate, Weights
 from longrnn.engines.fused import buffers
-from longrnn.engines.fused.buffers import VALUE, ActivationCache
-from longrnn.engines.fused.compilation import compile_kernel
-from longrnn.engines.fused.kernel import OUT_OF_BOUNDS, KernelTask, build_kernel
+from longrnn.engines.fused.buffers import VALUE
+from longrnn.engines.fused.kernel import KernelTask
 from longrnn.engines.fused.optimizer import OptimizerConstants
-from longrnn.engines.fused.shards import ShardedTrainer, count_shard_chunks
+from longrnn.engines.fused.runner import PlanRunner, check_shapes
 
 DROPOUT_ROWS = 4096
-LONG_CALL_SIZE = 5e8  # steps × weights: about a tenth of a second
 
 _EMPTY_MATRIX = np.empty((0, 0), np.float32)
-_kernels: dict[tuple[str, bool], Any] = {}  # by cell, and by whether they can train
-_compile_lock = threading.Lock()
 
 
 class FusedEngine:
@@ -49,9 +41,8 @@ class FusedEngine:
         self._network, self._training = buffers.pack_weights(weights, gate == "hard_sigmoid")
         self._constants = OptimizerConstants.from_config(config) if config else None
         self._stop = np.zeros(1, bool) if stop is None else stop
-        self._caches: dict[tuple[int, int], ActivationCache] = {}
-        self._trainers: dict[tuple[int, ...], ShardedTrainer] = {}
-        self._dropout_mask, self._thread_count = _EMPTY_MATRIX, thread_count
+        self._runner = PlanRunner(weights, self._network, self._training, thread_count)
+        self._dropout_mask = _EMPTY_MATRIX
         self.set_loss_weights(np.ones(self._network.output_count))
         self.reset_states(0)
 
@@ -136,9 +127,7 @@ class FusedEngine:
 
     def count_buffer_bytes(self) -> int:
         """Return the memory of the activations, states and traces allocated so far."""
-        shards = (shard for trainer in self._trainers.values() for shard in trainer.shards)
-        caches = *self._caches.values(), *(shard.cache for shard in shards)
-        return sum(array.nbytes for array in chain(*caches, (self._states, self._traces)))
+        return self._runner.count_cache_bytes() + self._states.nbytes + self._traces.nbytes
 
     def get_parameter_views(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """Return writable (values, gradient) views of both matrices, for an external optimizer.
@@ -230,12 +219,8 @@ class FusedEngine:
         self, data: RaggedSequences, plan: BatchPlan, **task_fields: Any
     ) -> tuple[float, float]:
         """Call the kernel, by default only to score. Return the MSE and the number of targets."""
-        _check_shapes(
-            self._initial_weights, data, plan, needs_targets="predictions" not in task_fields
-        )
-        shape = plan.batch_size, plan.max_step_count
-        if shape not in self._caches:
-            self._caches[shape] = buffers.allocate_cache(self._initial_weights, *shape)
+        needs_targets = "predictions" not in task_fields
+        check_shapes(self._initial_weights, data, plan, needs_targets)
         if len(states := self._states) < plan.batch_size:
             self.reset_states(plan.batch_size)
             self._states[: len(states)] = states
@@ -253,41 +238,10 @@ class FusedEngine:
             state_gradients=_EMPTY_MATRIX,
             stop=self._stop,
         )._replace(**task_fields)
-        arguments = self._network, self._training, self._caches[shape], data, plan, task
-        trains = bool(self._constants) or "predictions" not in task_fields
-        kernel = _get_kernel(self._cell, trains, arguments)
-        if len(task.rates) and (trainer := self._get_sharded_trainer(plan)):
-            call = partial(trainer.run_plan, kernel, data, plan, task, self._thread_count)
-        else:
-            call = partial(kernel, *arguments)
-        is_short = plan.length.size * shape[1] * self._network.gate_weights.size < LONG_CALL_SIZE
-        squared_error, target_count = call() if is_short else self._call_interruptibly(call)
-        if self._stop[0]:
-            raise CancelledError
-        if target_count == OUT_OF_BOUNDS:
-            raise ValueError("the plan reaches outside its series or the state slots")
+        # An engine that will train predicts with the training kernel, so only one is compiled.
+        trains = bool(self._constants) or needs_targets
+        squared_error, target_count = self._runner.run_plan(data, plan, task, trains)
         return squared_error / max(target_count, 1), target_count
-
-    def _get_sharded_trainer(self, plan: BatchPlan) -> ShardedTrainer | None:
-        """Return the trainer for the shape of `plan`, or None if its batches stay whole."""
-        chunk_count = count_shard_chunks(self._network, plan)
-        shape = plan.batch_size, plan.max_step_count, chunk_count
-        if chunk_count and shape not in self._trainers:
-            self._trainers[shape] = ShardedTrainer(
-                self._initial_weights, self._network, self._training, plan, chunk_count
-            )
-        return self._trainers.get(shape)
-
-    def _call_interruptibly(self, call: Callable[[], Any]) -> Any:
-        """Make `call` on another thread: Python handles no Ctrl-C inside compiled code."""
-        if threading.current_thread() is not threading.main_thread():
-            return call()  # only the main thread receives signals
-        with ThreadPoolExecutor(1) as pool:
-            try:
-                return pool.submit(call).result()
-            except BaseException:  # KeyboardInterrupt, or what another signal's handler raises
-                self._stop[0] = True
-                raise
 
 
 def _keep_last_targets(data: RaggedSequences) -> tuple[RaggedSequences, np.ndarray]:
@@ -299,35 +253,3 @@ def _keep_last_targets(data: RaggedSequences) -> tuple[RaggedSequences, np.ndarr
     last_rows, y = stop_rows[stop_steps > 0] - 1, np.full_like(data.y, np.nan)
     y[last_rows] = data.y[last_rows]
     return data._replace(y=y), stop_steps
-
-
-def _get_kernel(cell: str, trains: bool, example_arguments: tuple[Any, ...]) -> Any:
-    """Return the cell's kernel that trains if it is needed or loaded, and else the smaller one."""
-    with _compile_lock:
-        trains = trains or (cell, True) in _kernels
-        if (cell, trains) not in _kernels:
-            description = f"{cell.upper()} {'training' if trains else 'prediction'} kernel"
-            function = build_kernel(cell, trains)
-            _kernels[cell, trains] = compile_kernel(function, example_arguments, description)
-    return _kernels[cell, trains]
-
-
-def _check_shapes(
-    weights: Weights, data: RaggedSequences, plan: BatchPlan, needs_targets: bool
-) -> None:
-    """Vector loads check no bounds. This checks all shapes, and the kernel the plan's values."""
-    input_count, _, output_count = weights.sizes
-    if data.x.shape[1:] != (input_count,) or (
-        needs_targets and data.y.shape != (len(data.x), output_count)
-    ):
-        raise ValueError(
-            f"the model has {input_count} inputs and {output_count} outputs; "
-            f"the data have shapes {data.x.shape} and {data.y.shape}"
-        )
-    shapes = {array.shape for array in plan.arrays.values()}
-    step_counts = plan.burn_in, plan.overlap
-    if min(plan.cut, plan.state_stride) < 1 or min(step_counts) < 0 or len(shapes) > 1:
-        raise ValueError(
-            "a plan needs arrays of one shape, a cut and state_stride of 1 or more, "
-            "and a burn_in and overlap of 0 or more"
-        )

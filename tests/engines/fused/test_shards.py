@@ -41,3 +41,11 @@ def test_sharded_plan_out_of_bounds_is_rejected():
     weights = sample_weights(np.random.default_rng(0), 2, 64, 2)
     with pytest.raises(ValueError, match="outside"):
         train_network(weights, PLAN._replace(start_step=PLAN.start_step + 100), 2)
+
+
+def test_sharded_training_allocates_only_the_caches_of_its_shards():
+    weights = sample_weights(np.random.default_rng(0), 2, 64, 2)
+    engine = FusedEngine(weights, create_optimizer_config())
+    engine.train(DATA, PLAN.take_updates(1), np.zeros(1))
+    shard_bytes = sum(array.nbytes for array in buffers.allocate_cache(weights, 8, 30))
+    assert engine.count_buffer_bytes() == 4 * shard_bytes + engine.get_states().nbytes
