@@ -108,9 +108,8 @@ class ModelConfig(Config):
 
     @model_validator(mode="after")
     def _validate_cell(self) -> Self:
-        if self.cell not in CELLS:
-            raise ValueError(f"cell must be one of {', '.join(CELLS)}, not {self.cell!r}")
-        if self.chrono and not get_cell(self.cell).has_chrono_gates:
+        cell = get_cell(self.cell)
+        if self.chrono and not cell.has_chrono_gates:
             raise ValueError(f"chrono initializes gates, and cell={self.cell} has none")
         return self
 

@@ -27,14 +27,13 @@ def check_plan_size(config: LstmExperiment, lengths: np.ndarray) -> None:
     """Raise InputError if training on series of `lengths` exceeds the limits. Builds no plan."""
     train, max_length = config.train, int(lengths.max())
     cut = min(train.cut or max_length, max_length)
-    chunk_counts = ceil_divide(lengths, cut)
     if train.stagger:
-        batch_size = min(train.batch_size, int(chunk_counts.sum()))
-        updates_per_epoch = ceil_divide(int(chunk_counts.sum()), batch_size)
+        sampler = StaggeredSampler(lengths, train.batch_size, cut)
+        batch_size, updates_per_epoch = sampler.batch_size, sampler.updates_per_epoch
     else:
         batch_size = min(train.batch_size, len(lengths))
-        group_starts = np.arange(0, len(lengths), batch_size)
-        updates_per_epoch = int(np.maximum.reduceat(chunk_counts, group_starts).sum())
+        group_lengths = np.maximum.reduceat(lengths, np.arange(0, len(lengths), batch_size))
+        updates_per_epoch = int(ceil_divide(group_lengths, cut).sum())
     step_count = min(cut + train.strategy.step_count, max_length)
     update_count = count_updates(config, updates_per_epoch)
     check_training_size(batch_size, step_count, config.model.units, update_count)
@@ -44,11 +43,10 @@ def build_plan(config: LstmExperiment, lengths: np.ndarray | None = None) -> Bat
     """Plan the first epoch on series of `lengths`, by default N of T steps, before any shuffle.
 
     With `train.offsets`, an epoch has as many updates and chunks, but at random offsets.
-    Raises InputError for a run that exceeds the limits.
+    A user's settings must pass `check_plan_size` first.
     """
     train = config.train
     lengths = np.full(config.data.N, config.data.T) if lengths is None else lengths
-    check_plan_size(config, lengths)
     if train.stagger:
         plan = next(StaggeredSampler(lengths, train.batch_size, train.cut).generate_epochs())
     else:
@@ -59,7 +57,7 @@ def build_plan(config: LstmExperiment, lengths: np.ndarray | None = None) -> Bat
 def build_chunked_plan(config: LstmExperiment, lengths: np.ndarray) -> BatchPlan:
     """Plan one pass over series of `lengths`, each chunk from zero state before its burn-in."""
     plan = build_training_plan(lengths, config.train.batch_size, config.train.cut)
-    return plan.with_burn_in(min(config.train.burn_in, int(lengths.max()) - 1))
+    return plan.with_burn_in(config.train.burn_in)
 
 
 def generate_shuffled_plans(

@@ -39,7 +39,7 @@ class StateStrategy(NamedTuple):
         """Convert `plan`, which carries state through series of up to `max_length` steps."""
         match self.carry:
             case Carry.ZEROED | Carry.BURN_IN:
-                return plan.with_burn_in(min(self.step_count, max_length - 1))
+                return plan.with_burn_in(self.step_count)
             case Carry.CARRIED:
                 return plan
             case Carry.LEAKED:

@@ -1,10 +1,11 @@
+import numpy as np
 import pytest
 from omegaconf import OmegaConf
 from support import PARAMS, create_experiment
 
 from longrnn.errors import InputError
 from longrnn.study.config import load_params
-from longrnn.study.planning import build_plan
+from longrnn.study.planning import check_plan_size
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def test_sizes_that_are_too_large_together_are_refused():
     with pytest.raises(InputError, match="N × T must be at most"):
         create_experiment(data={"N": 10**5, "T": 10**5})
     with pytest.raises(InputError, match="shorter cut"):
-        build_plan(create_experiment(data={"N": 1, "T": 4 * 10**7}, train={"cut": None}))
+        check_plan_size(create_experiment(train={"cut": None}), np.array([4 * 10**7]))
 
 
 def test_broken_yaml_is_named(tmp_path):

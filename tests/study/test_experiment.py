@@ -8,7 +8,7 @@ from support import create_experiment, run_reference_rnn
 
 from longrnn.errors import InputError
 from longrnn.study.experiment import score_lstm, train_lstm
-from longrnn.study.planning import build_plan
+from longrnn.study.planning import build_plan, check_plan_size
 from longrnn.study.tasks import generate_task
 
 STRATEGIES = {
@@ -99,7 +99,7 @@ def test_run_beyond_the_update_limit_is_refused_before_its_plan_is_built():
     config = create_experiment(data={"N": 7000, "T": 7000}, train={"cut": 1})
     tracemalloc.start()
     with pytest.raises(InputError, match="at most 100,000,000 updates"):
-        build_plan(config)
+        check_plan_size(config, np.full(7000, 7000))
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < 10**6
