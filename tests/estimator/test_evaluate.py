@@ -66,6 +66,14 @@ def test_quantiles_never_cross_meet_the_bounds_and_have_their_pinball_loss(model
         assert scores["share_below"] == pytest.approx(np.mean(errors < 0))
 
 
+@pytest.mark.parametrize(("last_shifted_row", "needs_refit"), [(870, False), (899, True)])
+def test_a_shift_that_has_ended_is_no_drift(models, last_shifted_row, needs_refit):
+    shift = 5.0 * FRAME.index.to_series().between(830, last_shifted_row)
+    model = models["simulation"]
+    metrics = model.evaluate(FRAME.assign(level=model.predict(FRAME).level + shift)).metrics
+    assert metrics["drift"]["level"]["needs_refit"] == needs_refit
+
+
 def test_quantiles_of_a_skewed_error_have_their_shares_of_new_rows():
     rng = np.random.default_rng(0)
     x = rng.normal(size=6000)

@@ -23,7 +23,9 @@ def assess_drift(scores: TargetScores, held_out: dict[str, Any]) -> Drift:
     min_count = MIN_VALUES * len(scores.leads)
     while start and sum(period.count for period in periods[start:]) < min_count:
         start -= 1
-    is_judged = scores.count >= min_count
+    # Autocorrelated errors can leave the interval for months and return, which is no drift.
+    has_recovered = periods[-1].coverage >= scores.level - COVERAGE_TOLERANCE
+    is_judged = scores.count >= min_count and not has_recovered
     reasons = _list_reasons(periods[start:], rmse, scores.level) if is_judged else []
     # The drift began with the first of the consecutive periods that show it.
     has_drifted = [bool(_list_reasons([period], rmse, scores.level)) for period in periods]

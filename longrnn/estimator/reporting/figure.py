@@ -165,12 +165,12 @@ def _draw_leads(panels: list[Any], result: TargetScores) -> None:
 
 def _draw_drift(panels: list[Any], result: TargetScores, drift: Drift) -> None:
     periods = result.residuals_by_period
-    ticks = np.unique(np.array([1, 3, 5]) * len(periods) // 6)
+    ticks = np.unique(np.array([1, 4, 7]) * len(periods) // 8)
     for axes, title in zip(panels, ("RMSE", "Bias", "Coverage"), strict=True):
         key = title.lower()
         axes.plot([getattr(period, key) for period in periods], "o-", ms=3, color=PREDICTION_COLOR)
         axes.axhline(getattr(drift, key), color=GREY, lw=0.8, ls="--")
-        axes.set_xticks(ticks, [periods[tick].first[:10] for tick in ticks])
+        axes.set_xticks(ticks, [periods[tick].first[:10] for tick in ticks], fontsize=9)
         axes.set(title=f"{title} over time; held out is dashed", xlabel="start of the period")
     panels[0].set_ylim(bottom=0)
     panels[2].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
