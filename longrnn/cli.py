@@ -18,9 +18,7 @@ class _ExtendWords(argparse.Action):
 
     def __call__(self, parser: Any, namespace: Any, values: Any, option_string: Any = None) -> None:
         files = list(getattr(namespace, "files", []))
-        paths = (
-            index for index, word in enumerate(values) if index and _is_table(word, bool(files))
-        )
+        paths = (k for k, word in enumerate(values) if k and _is_table(word, bool(files)))
         word_count = next(paths, len(values))
         setattr(namespace, self.dest, [*getattr(namespace, self.dest, []), *values[:word_count]])
         namespace.files = files + [Path(word) for word in values[word_count:]]
@@ -81,14 +79,8 @@ def _run_init(directory: Path) -> None:
 def _add_fit_arguments(parser: argparse.ArgumentParser) -> None:
     add: Any = parser.add_argument
     words = {"nargs": "+", "action": _ExtendWords, "metavar": "NAME"}
-    add(
-        "files",
-        nargs="*",
-        action="extend",
-        type=Path,
-        metavar="FILE",
-        help="tables, joined on time",
-    )
+    files = {"type": Path, "metavar": "FILE"}
+    add("files", nargs="*", action="extend", **files, help="tables, joined on time")
     add("--target", required=True, **words, help="the columns to predict")
     add("--out", required=True, type=Path, metavar="DIR", help="the directory to write")
     add("--test-from", metavar="TIME", help="hold out this time and all later ones as a test set")
@@ -103,11 +95,8 @@ def _add_fit_arguments(parser: argparse.ArgumentParser) -> None:
     add("--inputs", **words, help="default: all other columns")
     add("--time", **words, help="the time's columns, or none")
     add("--series", metavar="NAME", help="the column that names each row's series")
-    add(
-        "--missing",
-        **words | {"metavar": "[COLUMN=]VALUE"},
-        help="missing-value markers, such as -200 or level=0",
-    )
+    markers = words | {"metavar": "[COLUMN=]VALUE"}
+    add("--missing", **markers, help="missing-value markers, such as -200 or level=0")
     add("--date-order", choices=["dmy", "mdy", "ymd"], help="where dates are ambiguous")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , where numbers are ambiguous")
 

@@ -45,9 +45,8 @@ def backtest(
     prediction_options = PredictionOptions(quantiles=parse_quantiles(quantiles))
     if options.get("leads") is None and options.get("horizon") is None:
         raise InputError(f"a backtest needs {format_option('leads')} or {format_option('horizon')}")
-    if options.get("test_from") is None and (
-        refit_every or not is_given(options.get("test_series"))
-    ):
+    has_test_series = is_given(options.get("test_series"))
+    if options.get("test_from") is None and (refit_every or not has_test_series):
         raise InputError(f"a backtest needs {format_option('test_from')}")
     if out:
         check_output_directory(Path(out), BACKTEST_FORMAT)
@@ -58,9 +57,8 @@ def backtest(
     for index, (start, rows) in enumerate(periods):
         period = request._replace(split=build_split(table, start, request.test_series))
         if index:
-            log_messages(
-                [f"Fit {index + 1} of {len(periods)}: {period.split.description}."], log.verbose
-            )
+            message = f"Fit {index + 1} of {len(periods)}: {period.split.description}."
+            log_messages([message], log.verbose)
             period = period._replace(log=NoteLog())
         runs.append(run_model(train_request(period).model, table, rows, prediction_options))
 
@@ -69,15 +67,10 @@ def backtest(
     description = request.split.description
     if refit_every:
         description += f" until forecast, with a new fit after each {refit_every:,} steps"
-    metrics = Metrics(
-        test=SplitScores(rows=description, known=request.known, fits=len(periods), targets=scores)
-    )
-    log_messages(format_score_lines(metrics), log.verbose)
-    result = Backtest(
-        run.predictions,
-        Report("Backtest", metrics, log.notes, excerpts),
-        collect_series_ids(data, table.schema),
-    )
+    test = SplitScores(rows=description, known=request.known, fits=len(periods), targets=scores)
+    report = Report("Backtest", Metrics(test=test), log.notes, excerpts)
+    log_messages(format_score_lines(report.metrics), log.verbose)
+    result = Backtest(run.predictions, report, collect_series_ids(data, table.schema))
     if out:
         result.save(out)
     return result

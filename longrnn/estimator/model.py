@@ -34,13 +34,9 @@ from longrnn.estimator.runtime.resumption import resume_table
 from longrnn.estimator.runtime.states import check_state, create_state
 from longrnn.estimator.runtime.stream import Stream
 from longrnn.estimator.storage import formats
+from longrnn.estimator.storage import prediction_updates as updates
 from longrnn.estimator.storage.directories import check_output_directory
 from longrnn.estimator.storage.model_files import FINAL_STATE, StoredModel, read_model, write_model
-from longrnn.estimator.storage.prediction_updates import (
-    UpdatePolicy,
-    check_output_file,
-    update_predictions,
-)
 from longrnn.estimator.storage.state import State
 from longrnn.logs import log_messages, warn_caller
 from longrnn.tables import Table
@@ -65,12 +61,9 @@ class Model:
         self._fitted, self._final_state, self._schema = fitted, final_state, fitted.table_schema
 
     def __repr__(self) -> str:
-        mode = (
-            f", leads={self.leads}, known={self.known}"
-            if self.leads
-            else f", horizon={self.horizon}"
-        )
-        return f"Model(targets={self.targets}, inputs={self.inputs}{mode})"
+        leads, horizon = f"leads={self.leads}, known={self.known}", f"horizon={self.horizon}"
+        mode = leads if self.leads else horizon
+        return f"Model(targets={self.targets}, inputs={self.inputs}, {mode})"
 
     @property
     def inputs(self) -> list[str]:
@@ -128,14 +121,15 @@ class Model:
         unless `extrapolate`, and if `out` would lose data unless `force`.
         """
         options = self._build_options(extrapolate, quantiles, origin)
-        options = options if state else options._replace(recent_row_count=0)  # saves a pass
-        policy = UpdatePolicy(keeps_rows=bool(state or self.leads), force=force)
+        policy = updates.UpdatePolicy(keeps_rows=bool(state or self.leads), force=force)
         if out:
             _check_output_path(data, state, Path(out))
             columns = list_output_columns(self._schema, bool(self.leads), options.quantiles)
-            check_output_file(Path(out), columns, policy)
+            updates.check_output_file(Path(out), columns, policy)
         if state:
             formats.check_writable(Path(state))
+        else:
+            options = options._replace(recent_row_count=0)  # saves a second pass
         if state and self.horizon and not (self.leads or self._schema.time_index.regular):
             raise InputError("a forecast on uneven steps cannot resume: its times are unknown")
         with formats.lock_path(Path(state), timeout=0) if state else nullcontext():
@@ -145,13 +139,12 @@ class Model:
             run, series = self._predict_data(data, past, previous, options, verbose)
             if out:
                 policy = policy._replace(corrected_series=run.corrected_series)
-                warn_caller(update_predictions(Path(out), run.predictions, policy))
+                warn_caller(updates.update_predictions(Path(out), run.predictions, policy))
             if state:
                 self._merge_states(previous, run.state).save(state)
         if isinstance(data, np.ndarray):
-            values = run.predictions.values[..., PREDICTION].reshape(
-                len(run.predictions.series), -1, len(self.targets)
-            )
+            values = run.predictions.values[..., PREDICTION]
+            values = values.reshape(len(run.predictions.series), -1, len(self.targets))
             result = np.full((len(series), *values.shape[1:]), np.nan)
             result[np.isin(series, run.predictions.series)] = values
             return result.reshape(*data.shape[:-2], *values.shape[1:])
@@ -230,19 +223,15 @@ class Model:
         self._require_single_lead("stream")
         if state is None:
             name = "" if series is None or not self._schema.series else str(series)
-            state = create_state(
-                self._fitted, [self._schema.match_series(name, self._fitted.series or [])]
-            )
-            series = None
-        elif not isinstance(state, State):
-            state = State.load(state)
+            series = self._schema.match_series(name, self._fitted.series or [])
+            return Stream(self._fitted, create_state(self._fitted, [series]), series, extrapolate)
+        state = state if isinstance(state, State) else State.load(state)
         check_state(self._fitted, state, "the state")
         names = list(state.timestamps)
         series = None if series is None else self._schema.match_series(str(series), names)
         if (series := names[0] if series is None and len(names) == 1 else series) not in names:
-            raise InputError(
-                f"{format_option('series')} must be one of {format_names(names)}, not {series!r}"
-            )
+            option, choices = format_option("series"), format_names(names)
+            raise InputError(f"{option} must be one of {choices}, not {series!r}")
         return Stream(self._fitted, self._merge_states(state), str(series), extrapolate)
 
     def compute_cycles(self, times: Any) -> pd.DataFrame:
@@ -275,9 +264,7 @@ class Model:
                 f"fit a simulator, or a forecaster with {format_option('horizon')}"
             )
 
-    def _build_options(
-        self, extrapolate: bool, quantiles: Any, origin: object
-    ) -> PredictionOptions:
+    def _build_options(self, extrapolate: bool, quantiles: Any, origin: Any) -> PredictionOptions:
         if origin is not None and not self.leads:
             raise InputError(
                 f"{format_option('origin')} needs a model with {format_option('leads')}"

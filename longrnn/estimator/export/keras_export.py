@@ -9,21 +9,13 @@ import numpy as np
 
 from longrnn.engines.keras.backend import import_keras
 from longrnn.engines.keras.layers import build_layers
-from longrnn.estimator.blocks import (
-    Encoder,
-    Ensemble,
-    Limits,
-    LinearFilter,
-    Product,
-    Standardizer,
-    WeightedSum,
-)
+from longrnn.estimator import blocks
 from longrnn.estimator.blocks.block import Block
 from longrnn.estimator.blocks.fitted_model import INPUTS, OUTPUT, FittedModel
 from longrnn.estimator.blocks.scales import LONG_MEMORY
 
 keras = import_keras()
-layers = keras.layers
+layers, ops = keras.layers, keras.ops
 
 DTYPE = "float64"
 FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -56,9 +48,7 @@ def serialize_keras(model: FittedModel, producer: str) -> bytes:
 
 def _apply_rescaling(x: Any, scale: Any, offset: Any = 0.0) -> Any:
     """A scale with fewer than three axes would be reshaped under `channels_first`."""
-    scale, offset = (
-        np.reshape(value, (1, 1, -1)).astype(float).tolist() for value in (scale, offset)
-    )
+    scale, offset = (np.reshape(v, (1, 1, -1)).astype(float).tolist() for v in (scale, offset))
     return layers.Rescaling(scale, offset, dtype=DTYPE)(x)
 
 
@@ -77,7 +67,7 @@ def _apply_layer(layer: Any, x: Any, weights: list[np.ndarray]) -> Any:
 
 
 def _select_columns(x: Any, columns: np.ndarray) -> Any:
-    return keras.ops.take(x, columns.astype(np.int32), axis=2)
+    return ops.take(x, columns.astype(np.int32), axis=2)
 
 
 def _pad_start(x: Any, step_count: int) -> Any:
@@ -92,12 +82,10 @@ def _shift_one_step(x: Any) -> Any:
 def _build_averages(x: Any, decays: np.ndarray) -> Any:
     """Return the exponential averages of `x`: for each of `decays`, one of every feature."""
     identity = np.eye(x.shape[-1])
-    layer = layers.SimpleRNN(
-        len(decays) * len(identity), None, use_bias=False, return_sequences=True, dtype=DTYPE
-    )
-    return _apply_layer(
-        layer, x, [np.kron(1 - decays, identity), np.kron(np.diag(decays), identity)]
-    )
+    weights = [np.kron(1 - decays, identity), np.kron(np.diag(decays), identity)]
+    unit_count = len(decays) * len(identity)
+    layer = layers.SimpleRNN(unit_count, None, use_bias=False, return_sequences=True, dtype=DTYPE)
+    return _apply_layer(layer, x, weights)
 
 
 @singledispatch
@@ -106,7 +94,7 @@ def _build_block(block: Block, *inputs: _Value) -> _Value:
 
 
 @_build_block.register
-def _build_sum(block: WeightedSum, *inputs: _Value) -> _Value:
+def _build_sum(block: blocks.WeightedSum, *inputs: _Value) -> _Value:
     tensors, total_offset = [], block.bias
     for (tensor, offset), (_, weights, columns) in zip(inputs, block.terms, strict=True):
         if columns is not None:
@@ -118,55 +106,42 @@ def _build_sum(block: WeightedSum, *inputs: _Value) -> _Value:
 
 
 @_build_block.register
-def _build_product(block: Product, value: _Value, factors: _Value) -> _Value:
+def _build_product(block: blocks.Product, value: _Value, factors: _Value) -> _Value:
     tensors = [_apply_rescaling(each.tensor, 1.0, each.offset) for each in (value, factors)]
     return _Value(layers.Multiply(dtype=DTYPE)(tensors))
 
 
 @_build_block.register
-def _build_standardizer(block: Standardizer, raw: _Value) -> _Value:
+def _build_standardizer(block: blocks.Standardizer, raw: _Value) -> _Value:
     """Values are taken less the first, so that a constant series has a scale of exactly zero."""
-    ops, values, width = keras.ops, _select_columns(raw.tensor, block.columns), raw.tensor.shape[-1]
+    values = _select_columns(raw.tensor, block.columns)
     centered, decays = ops.subtract(values, values[:, :1]), np.array([1 - 1 / LONG_MEMORY])
     weight = _build_averages(_apply_rescaling(centered, 0.0, 1.0), decays)
     deviation = ops.subtract(centered, ops.divide(_build_averages(centered, decays), weight))
     scale = ops.sqrt(ops.divide(_build_averages(ops.square(deviation), decays), weight))
     change = ops.subtract(centered, _shift_one_step(centered))
-    parts = [
-        raw.tensor,
-        ops.divide_no_nan(deviation, scale),
-        ops.subtract(values, deviation),
-        scale,
-        values,
-        change,
-    ]
-    joined = layers.Concatenate(dtype=DTYPE)(parts)
     # The columns are the input's last, which their standardized values replace.
-    return _Value(
-        _select_columns(joined, np.r_[: width - len(block.columns), width : joined.shape[-1]])
-    )
+    others = [_select_columns(raw.tensor, np.arange(block.columns[0]))] if block.columns[0] else []
+    parts = [ops.divide_no_nan(deviation, scale), ops.subtract(values, deviation), scale, values]
+    return _Value(layers.Concatenate(dtype=DTYPE)([*others, *parts, change]))
 
 
 @_build_block.register
-def _build_limits(block: Limits, value: _Value) -> _Value:
+def _build_limits(block: blocks.Limits, value: _Value) -> _Value:
     """`Rescaling` rounds its constants, so the offset is exact in float32: any lower limit."""
-    offset = np.where(np.isfinite(block.bounds[0]), block.bounds[0], value.offset).astype(
-        np.float32
-    )
+    minima, _ = block.bounds
+    offset = np.where(np.isfinite(minima), minima, value.offset).astype(np.float32)
     low, high = np.clip(np.array(block.bounds) - offset, -FLOAT32_MAX, FLOAT32_MAX)
     shifted = _apply_rescaling(value.tensor, 1.0, value.offset - offset)
-    return _Value(
-        _apply_rescaling(keras.ops.minimum(keras.ops.maximum(shifted, low), high), 1.0, offset)
-    )
+    return _Value(_apply_rescaling(ops.minimum(ops.maximum(shifted, low), high), 1.0, offset))
 
 
 @_build_block.register
-def _build_encoder(block: Encoder, raw: _Value) -> _Value:
+def _build_encoder(block: blocks.Encoder, raw: _Value) -> _Value:
     mean, scale, change_scale, _ = block.constants
     offset = mean.astype(np.float32)
-    scaled = _apply_rescaling(
-        _apply_rescaling(raw.tensor, 1.0, -offset), 1 / scale, (offset - mean) / scale
-    )
+    centered = _apply_rescaling(raw.tensor, 1.0, -offset)
+    scaled = _apply_rescaling(centered, 1 / scale, (offset - mean) / scale)
     parts = [scaled, _build_averages(scaled, np.array([1 - 1 / block.smoothing]))]
     if block.has_changes:
         # The factor is zero at the first step, which has nothing to differ from.
@@ -177,14 +152,14 @@ def _build_encoder(block: Encoder, raw: _Value) -> _Value:
 
 
 @_build_block.register
-def _build_filter(block: LinearFilter, features: _Value) -> _Value:
+def _build_filter(block: blocks.LinearFilter, features: _Value) -> _Value:
     group_count, lag_count, _, output_count = block.lag_kernel.shape
     outputs = []
     for group in range(group_count):
         x = _select_columns(features.tensor, block.columns[group])
         # A constant kernel, as PyTorch refuses a float64 variable beside its float32 input.
         padded, kernel = _pad_start(x, lag_count - 1), block.lag_kernel[group, ::-1].copy()
-        terms = [keras.ops.conv(padded, kernel, data_format="channels_last")]
+        terms = [ops.conv(padded, kernel, data_format="channels_last")]
         if len(block.decays):
             dense = layers.Dense(output_count, use_bias=False, dtype=DTYPE)
             kernel = block.average_kernel[group].reshape(-1, output_count)
@@ -195,9 +170,8 @@ def _build_filter(block: LinearFilter, features: _Value) -> _Value:
 
 
 @_build_block.register
-def _build_ensemble(block: Ensemble, features: _Value) -> _Value:
+def _build_ensemble(block: blocks.Ensemble, features: _Value) -> _Value:
     outputs = [dense(lstm(features.tensor)) for lstm, dense in map(build_layers, block.members)]
-    ordered = keras.ops.sort(keras.ops.stack(outputs, axis=-1), axis=-1)
-    return _Value(
-        keras.ops.mean(ordered[..., block.trim_count : len(outputs) - block.trim_count], axis=-1)
-    )
+    ordered = ops.sort(ops.stack(outputs, axis=-1), axis=-1)
+    kept = ordered[..., block.trim_count : len(outputs) - block.trim_count]
+    return _Value(ops.mean(kept, axis=-1))

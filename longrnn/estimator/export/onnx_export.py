@@ -1,137 +1,75 @@
 """The whole model as an ONNX graph with explicit state: one `Scan` over a graph of one step."""
 
 import json
-from collections.abc import Callable
-from functools import singledispatch
-from typing import cast
+from functools import partial, singledispatch
+from typing import Any
 
 import numpy as np
-from onnx import GraphProto, TensorProto, helper
+from onnx import helper
 
-from longrnn.estimator.blocks import (
-    Encoder,
-    Ensemble,
-    Limits,
-    LinearFilter,
-    Product,
-    Standardizer,
-    WeightedSum,
-)
+from longrnn.estimator import blocks
 from longrnn.estimator.blocks.block import Block
 from longrnn.estimator.blocks.fitted_model import INPUTS, OUTPUT, FittedModel
 from longrnn.estimator.blocks.scales import LONG_MEMORY
-from longrnn.estimator.export.onnx_graph import GraphBuilder, Value
+from longrnn.estimator.export.onnx_graph import StepGraph, Value, describe_tensors
 
 OPSET_VERSION = 18
 IR_VERSION = 8  # the oldest that has this opset
 
 
-class _StepGraph(GraphBuilder):
-    """One step, from `row`, (series, inputs), and `previous`, (series, state size)."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.row, self.previous = Value(self, "row"), Value(self, "previous")
-        self.state_size, self.next_parts = 0, list[Value]()
-
-    def add_state(self, size: int) -> tuple[Value, Callable[[Value], None]]:
-        """Reserve `size` columns of the state. Returns them, and a setter of their successor."""
-        part, index = (
-            self.previous.slice_axis(self.state_size, self.state_size + size),
-            len(self.next_parts),
-        )
-        self.state_size += size
-        self.next_parts.append(part)
-        return part, lambda value: self.next_parts.__setitem__(index, value)
-
-    def concatenate_columns(self, *values: Value) -> Value:
-        return self.add_node("Concat", *values, axis=-1)
-
-    def to_graph(self, targets: Value) -> GraphProto:
-        next_state = self.concatenate_columns(*self.next_parts)
-        inputs, outputs = (
-            [
-                helper.make_tensor_value_info(value.name, TensorProto.DOUBLE, [None, None])
-                for value in values
-            ]
-            for values in ((self.previous, self.row), (next_state, targets))
-        )
-        return helper.make_graph(self.nodes, "step", inputs, outputs, self.constants)
-
-
 def serialize_onnx(model: FittedModel, producer: str) -> bytes:
     """Return an ONNX model from `x` and `state` to `y` and `next_state`, all float64."""
-    step = _StepGraph()
+    step = StepGraph()
     values = {INPUTS: step.row}
     for name in model.graph.list_required([OUTPUT], values):
         block = model.graph.blocks[name]
         values[name] = _build_block(block, step, *(values[source] for source in block.inputs))
     body = step.to_graph(values[OUTPUT])
 
-    inputs, target_names = [feature.name for feature in model.features], model.table_schema.targets
-    shapes: dict[str, list[str | int]] = {
-        "x": ["series", "time", len(inputs)],
-        "state": ["series", step.state_size],
-        "y": ["series", "time", len(target_names)],
-        "next_state": ["series", step.state_size],
-    }
-    x, state, y, next_state = (
-        helper.make_tensor_value_info(k, TensorProto.DOUBLE, v) for k, v in shapes.items()
-    )
-    scan = helper.make_node(
-        "Scan",
-        ["state", "x"],
-        ["next_state", "y"],
-        body=body,
-        num_scan_inputs=1,
-        scan_input_axes=[1],
-        scan_output_axes=[1],
-    )
+    names = {"inputs": [f.name for f in model.features], "targets": model.table_schema.targets}
+    x, y = (["series", "time", len(each)] for each in names.values())
+    state = ["series", step.state_size]
+    inputs = describe_tensors({"x": x, "state": state})
+    outputs = describe_tensors({"y": y, "next_state": state})
+    axes: dict[str, Any] = {"num_scan_inputs": 1, "scan_input_axes": [1], "scan_output_axes": [1]}
+    scan = helper.make_node("Scan", ["state", "x"], ["next_state", "y"], body=body, **axes)
     exported = helper.make_model(
-        helper.make_graph([scan], producer, [x, state], [y, next_state]),
+        helper.make_graph([scan], producer, inputs, outputs),
         producer_name=producer,
         ir_version=IR_VERSION,
         opset_imports=[helper.make_opsetid("", OPSET_VERSION)],
     )
-    helper.set_model_props(
-        exported, {"inputs": json.dumps(inputs), "targets": json.dumps(target_names)}
-    )
+    helper.set_model_props(exported, {key: json.dumps(value) for key, value in names.items()})
     return exported.SerializeToString()
 
 
 @singledispatch
-def _build_block(block: Block, step: _StepGraph, *inputs: Value) -> Value:
+def _build_block(block: Block, step: StepGraph, *inputs: Value) -> Value:
     """Add one step of `block`. Its inputs and its output are (series, columns) float64."""
     raise NotImplementedError(f"{type(block).__name__} has no ONNX form")
 
 
 @_build_block.register
-def _build_sum(block: WeightedSum, step: _StepGraph, *inputs: Value) -> Value:
+def _build_sum(block: blocks.WeightedSum, step: StepGraph, *inputs: Value) -> Value:
     products = [
-        (value if columns is None else _select_columns(value, columns)) * weights
+        value.select_columns(columns) * weights
         for value, (_, weights, columns) in zip(inputs, block.terms, strict=True)
     ]
     return step.add_node("Sum", *products, block.bias)
 
 
 @_build_block.register
-def _build_product(block: Product, step: _StepGraph, value: Value, factors: Value) -> Value:
+def _build_product(block: blocks.Product, step: StepGraph, value: Value, factors: Value) -> Value:
     return value * factors
 
 
 @_build_block.register
-def _build_standardizer(block: Standardizer, step: _StepGraph, raw: Value) -> Value:
+def _build_standardizer(block: blocks.Standardizer, step: StepGraph, raw: Value) -> Value:
     """The state holds the level and the last observation less `initial`, so that it starts at 0."""
-    columns, count = block.columns, len(block.columns)
-    (weight, level, variance, last), setters = zip(
-        *(step.add_state(count) for _ in range(4)), strict=True
-    )
-    value = _select_columns(raw, columns) - block.initial
-    is_missing = value.apply_operator("IsNaN").apply_operator("Or", value.apply_operator("IsInf"))
-
-    def update(previous: Value, updated: Value) -> Value:
-        return cast(Value, step.add_node("Where", is_missing, previous, updated))
-
+    count, value = len(block.columns), raw.select_columns(block.columns) - block.initial
+    parts, setters = zip(*(step.add_state(count) for _ in range(4)), strict=True)
+    (weight, level, variance, last), is_missing = parts, value.mark_missing()
+    update = partial(step.add_node, "Where", is_missing)  # from the previous and the new value
     observed = update(last, value)
     change = (observed - last) * weight.apply_operator("Sign")
     weight = update(weight, weight * (1 - 1 / LONG_MEMORY) + 1.0)
@@ -141,32 +79,23 @@ def _build_standardizer(block: Standardizer, step: _StepGraph, raw: Value) -> Va
     for set_state, successor in zip(setters, (weight, level, variance, observed), strict=True):
         set_state(successor)
     scale = variance.apply_operator("Sqrt")
-    standardized = deviation / step.add_node(
-        "Where", scale.apply_operator("Greater", 0.0), scale, 1.0
-    )
+    divisor = step.add_node("Where", scale.apply_operator("Greater", 0.0), scale, 1.0)
+    statistics = level + block.initial, scale, observed + block.initial, change
     # The columns are the input's last.
-    return step.concatenate_columns(
-        raw.slice_axis(0, -count),
-        standardized,
-        level + block.initial,
-        scale,
-        observed + block.initial,
-        change,
-    )
+    return step.concatenate_columns(raw.slice_axis(0, -count), deviation / divisor, *statistics)
 
 
 @_build_block.register
-def _build_limits(block: Limits, step: _StepGraph, value: Value) -> Value:
+def _build_limits(block: blocks.Limits, step: StepGraph, value: Value) -> Value:
     minima, maxima = block.bounds
     return value.apply_operator("Max", minima).apply_operator("Min", maxima)
 
 
 @_build_block.register
-def _build_encoder(block: Encoder, step: _StepGraph, raw: Value) -> Value:
+def _build_encoder(block: blocks.Encoder, step: StepGraph, raw: Value) -> Value:
     mean, scale, change_scale, decay = block.constants
     (last, set_last), (average, set_average) = (step.add_state(len(mean)) for _ in range(2))
-    is_missing = raw.apply_operator("IsNaN").apply_operator("Or", raw.apply_operator("IsInf"))
-    value = step.add_node("Where", is_missing, last * decay, (raw - mean) / scale)
+    value = step.add_node("Where", raw.mark_missing(), last * decay, (raw - mean) / scale)
     parts = [value, average + (value - average) / float(block.smoothing)]
     set_last(value)
     set_average(parts[1])
@@ -175,17 +104,15 @@ def _build_encoder(block: Encoder, step: _StepGraph, raw: Value) -> Value:
         parts.append((value - last) / change_scale * has_started)
         set_started(has_started * 0.0 + 1.0)
     # The network and the filters are fitted to features in float32.
-    return _cast_value(
-        _cast_value(step.concatenate_columns(*parts), TensorProto.FLOAT), TensorProto.DOUBLE
-    )
+    return step.concatenate_columns(*parts).to_float32().to_float64()
 
 
 @_build_block.register
-def _build_filter(block: LinearFilter, step: _StepGraph, features: Value) -> Value:
+def _build_filter(block: blocks.LinearFilter, step: StepGraph, features: Value) -> Value:
     group_count, lag_count, feature_count, output_count = block.lag_kernel.shape
     outputs = []
     for group in range(group_count):
-        window = x = _select_columns(features, block.columns[group])
+        window = x = features.select_columns(block.columns[group])
         if lag_count > 1:
             lags, set_lags = step.add_state((lag_count - 1) * feature_count)
             window = step.concatenate_columns(x, lags)
@@ -203,41 +130,26 @@ def _build_filter(block: LinearFilter, step: _StepGraph, features: Value) -> Val
 
 
 @_build_block.register
-def _build_ensemble(block: Ensemble, step: _StepGraph, features: Value) -> Value:
+def _build_ensemble(block: blocks.Ensemble, step: StepGraph, features: Value) -> Value:
     """Run all members at once, on tensors of shape (members, series, columns)."""
     member_count, unit_count = block.recurrent.shape[:2]
     state, set_state = step.add_state(member_count * 2 * unit_count)
-    state = _cast_value(state, TensorProto.FLOAT).apply_operator(
-        "Reshape", [0, member_count, 2 * unit_count]
-    )
+    state = state.to_float32().apply_operator("Reshape", [0, member_count, 2 * unit_count])
     h, c = _swap_leading_axes(state).apply_operator("Split", axis=-1, num_outputs=2, output_count=2)
-    gates = (
-        _cast_value(features, TensorProto.FLOAT) @ block.kernel
-        + h @ block.recurrent
-        + block.bias[:, None]
-    )
+    gates = features.to_float32() @ block.kernel + h @ block.recurrent + block.bias[:, None]
     i, f, g, o = gates.apply_operator("Split", axis=-1, num_outputs=4, output_count=4)
     i, f, o = (gate.apply_operator("Sigmoid") for gate in (i, f, o))
     c = f * c + i * g.apply_operator("Tanh")
     h = o * c.apply_operator("Tanh")
     state = _swap_leading_axes(step.concatenate_columns(h, c)).apply_operator("Flatten")
-    set_state(_cast_value(state, TensorProto.DOUBLE))
+    set_state(state.to_float64())
 
     outputs = h @ block.output_kernel + block.output_bias[:, None]
-    if trim_count := block.trim_count:
-        highest, _ = outputs.apply_operator(
-            "TopK", [member_count - trim_count], axis=0, output_count=2
-        )
-        outputs = highest.slice_axis(trim_count, member_count, axis=0)
-    return _cast_value(outputs, TensorProto.DOUBLE).apply_operator("ReduceMean", [0], keepdims=0)
-
-
-def _select_columns(value: Value, columns: np.ndarray) -> Value:
-    return value.apply_operator("Gather", columns, axis=1)
-
-
-def _cast_value(value: Value, element_type: int) -> Value:
-    return value.apply_operator("Cast", to=element_type)
+    if block.trim_count:
+        kept_count = member_count - block.trim_count
+        highest, _ = outputs.apply_operator("TopK", [kept_count], axis=0, output_count=2)
+        outputs = highest.slice_axis(block.trim_count, member_count, axis=0)
+    return outputs.to_float64().apply_operator("ReduceMean", [0], keepdims=0)
 
 
 def _swap_leading_axes(value: Value) -> Value:
