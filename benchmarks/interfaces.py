@@ -7,17 +7,22 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 import time
 import timeit
 from collections import Counter
+from contextlib import chdir
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+from generated_tables import generate_table
+from measurement import measure_command
+from workflows import ROW_COUNT, WORKFLOWS, generate_days
 
 import longrnn
 from longrnn.text import format_markdown_table
@@ -31,51 +36,68 @@ TABLES = {  # the series' lengths, and the number of inputs
     "200-inputs": ([5000], 200),
     "ragged": (np.geomspace(50, 5000, 100).astype(int), 4),
 }
-# A small parent process: a child forked from the benchmark would count its memory as its own.
-PEAK_MEMORY_SCRIPT = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-KERNEL_SCRIPT = """
-import time, numpy as np
-from longrnn.core.sequences import RaggedSequences
-from longrnn.engines.fused.engine import FusedEngine
-from longrnn.core.weights import initialize_weights
-rows, weights = np.zeros((9, 1)), initialize_weights(np.random.default_rng(0), 1, 10, 1)
-start_time = time.time()
-FusedEngine(weights).predict(RaggedSequences.from_arrays(rows, rows, np.array([0, 9])))
-print(time.time() - start_time)
-"""
 SWEEP = "longrnn-sweep experiment=stateful_long train.updates=1 plot=false"
+FIT_WELL = "longrnn fit weather.csv heads.csv --target head --out well"
+PREDICT_WELL = "longrnn predict well next_week.csv --out next.csv"
+FIRST_PREDICTION_COUNT = 3
 COMMANDS = (
     "longrnn --help",
-    "longrnn fit weather.csv heads.csv --target head --out well",
-    "longrnn predict well next_week.csv --out next.csv",
+    FIT_WELL,
+    PREDICT_WELL,
     "longrnn export well --out well.onnx",
     "longrnn export well --out well.keras",
     f"{SWEEP} train.seed=range(2) hydra.sweep.dir=few",
     f"{SWEEP} train.seed=range(402) hydra.sweep.dir=many",
 )
+WARM_UP_COMMANDS = (  # which compile the kernels
+    "longrnn fit weather.csv heads.csv --target head --updates 1 --out model",
+    "longrnn predict model next_week.csv --out next.csv",
+    "longrnn fit weather.csv heads.csv --target head --leads 2 --updates 1 --out forecaster",
+)
 
 
-def time_command(command, directory):
-    """Return the seconds, and the peak memory of the largest process."""
-    start_time = time.perf_counter()
-    arguments = [sys.executable, "-Sc", PEAK_MEMORY_SCRIPT, *command.split()]
-    kilobytes = int(subprocess.check_output(arguments, cwd=directory))
-    return f"{time.perf_counter() - start_time:.2f} s, {kilobytes / 1024:,.0f} MB"
+def measure_commands(commands, directory, **options):
+    """Return the total seconds of `commands`, and the peak memory of the largest process."""
+    usages = [measure_command(command.split(), cwd=directory, **options) for command in commands]
+    seconds, megabytes = sum(u.seconds for u in usages), max(u.megabytes for u in usages)
+    return f"{seconds:.2f} s, {megabytes:,.0f} MB"
+
+
+def time_command(command, directory, **options):
+    return measure_commands([command], directory, **options)
 
 
 def time_commands(directory):
     return ([command, time_command(command, directory)] for command in COMMANDS)
 
 
-def time_kernel(directory):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(directory / "empty cache")}
-    for name in "the LSTM kernel, compiled", "the same, from the cache":
-        seconds = subprocess.check_output([sys.executable, "-c", KERNEL_SCRIPT], env=environment)
-        yield [name, f"{float(seconds):.2f} s"]
+def time_first_prediction(directory):
+    """Time the whole command with an empty kernel cache, as in a new container, and again."""
+    if not (directory / "well").exists():
+        time_command(FIT_WELL, directory)
+    for index in range(FIRST_PREDICTION_COUNT):
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(directory / f"cache {index}")}
+        yield [
+            "predict, empty kernel cache",
+            time_command(PREDICT_WELL, directory, env=environment),
+        ]
+    yield ["predict, from that cache", time_command(PREDICT_WELL, directory, env=environment)]
+
+
+def time_workflows(directory):
+    """Time each workflow at both sizes, with fresh files for each interface."""
+    longrnn.fit(generate_days(ROW_COUNT), "y", verbose=False).save(directory / "default_model")
+    (directory / "workflows").mkdir()
+    for (name, prepare), scale in product(WORKFLOWS.items(), (1, 10)):
+        for interface in "shell", "Python":
+            with TemporaryDirectory(dir=directory / "workflows") as path, chdir(path):
+                workflow, start_time = prepare(scale), time.perf_counter()
+                if interface == "shell":
+                    result = measure_commands(workflow.commands, path)
+                else:
+                    workflow.call()
+                    result = f"{time.perf_counter() - start_time:.2f} s"
+            yield [f"{name}, {workflow.size}, {interface}", result]
 
 
 def time_streaming(directory):
@@ -123,22 +145,10 @@ def time_study(directory):
     yield ["dvc repro with nothing to do", time_command("dvc repro", study)]
 
 
-def write_table(path, lengths, input_count):
-    random, row_count = np.random.default_rng(0), sum(lengths)
-    steps = np.concatenate([np.arange(length) for length in lengths])
-    columns = {"time": np.datetime64("2000-01-01T00:00:00") + 60 * steps}
-    if len(lengths) > 1:
-        columns["id"] = np.repeat(np.arange(len(lengths)), lengths)
-    columns |= {f"x{k}": random.normal(size=row_count).round(3) for k in range(input_count)}
-    drive = pd.Series(np.maximum(columns["x0"], 0) * (1 + np.tanh(columns["x1"])))
-    columns["y"] = drive.ewm(alpha=0.2).mean().round(4).to_numpy()
-    pyarrow.csv.write_csv(pa.table(columns), path)
-
-
 def time_table(directory, name):
     """Fit and predict a generated table, with the regularized recipe so that the work is fixed."""
     lengths, input_count = TABLES[name]
-    write_table(directory / "in.csv", lengths, input_count)
+    pyarrow.csv.write_csv(pa.table(generate_table(lengths, input_count)), directory / "in.csv")
     series = " --series id" if len(lengths) > 1 else ""
     for command in (
         f"fit in.csv --target y{series} --recipe regularized --out model",
@@ -149,7 +159,8 @@ def time_table(directory, name):
 
 CASES = {
     "commands": time_commands,
-    "kernel": time_kernel,
+    "first-predict": time_first_prediction,
+    "workflows": time_workflows,
     "streaming": time_streaming,
     "study": time_study,
 }
@@ -157,12 +168,11 @@ CASES = {
 
 def main(names):
     os.environ.update(DVC_NO_ANALYTICS="1", PYTHONUNBUFFERED="1")
-    with tempfile.TemporaryDirectory() as temporary:
+    with TemporaryDirectory() as temporary:
         directory, rows = Path(temporary), []
         time_command("longrnn example .", directory)
-        time_command(
-            "longrnn fit weather.csv heads.csv --target head --updates 1 --out model", directory
-        )
+        for command in WARM_UP_COMMANDS:
+            time_command(command, directory)
         for name in names:
             for row in CASES[name](directory) if name in CASES else time_table(directory, name):
                 print(*row, sep=": ", file=sys.stderr, flush=True)

@@ -4,7 +4,8 @@
   epochs  one epoch of one LSTM, validation included, on both engines and every peer
   cells   one epoch of a GRU and of a simple RNN, against JAX on one core
 
-Every trainer gets the same data and initial weights, and runs alone in its own processes.
+Every trainer gets the same data and initial weights, and runs alone in its own processes. Each
+timing is printed to standard error as it finishes.
 """
 
 import argparse
@@ -104,11 +105,12 @@ class Benchmark:
                 )
                 for cores in core_sets
             ]
-            for _ in paths:
+            for path in paths:
                 errors = [read_message(process)["mse"] for process in processes]
                 for process in processes:
                     print(file=process.stdin, flush=True)
                 results.append((max(read_message(p)["seconds"] for p in processes), errors[0]))
+                print(f"  {path.stem}: {1000 * results[-1][0]:.2f} ms an epoch", file=sys.stderr)
         return results
 
     def time_sweep(self, *overrides):
@@ -154,6 +156,7 @@ def compare_seeds(benchmark, cases, trainers):
         seconds = benchmark.time_sweep(
             f"experiment={CASES[case][0]}", f"train.seed=range({SEED_COUNT})"
         )
+        print(f"longrnn-sweep, {case}: {seconds:.2f} s", file=sys.stderr)
         epoch_count = benchmark.resolve_settings(case).train.epochs
         peer_seconds = [by_case[index] * epoch_count for by_case in peer_epoch_seconds]
         rows.append([case, seconds, *peer_seconds, f"{min(peer_seconds) / seconds:.1f}×"])
@@ -215,12 +218,14 @@ def main():
     parser.add_argument("peers_python", help="the Python that has JAX and PyTorch")
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=PARTS)
     parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
-    optional_trainers = list(SCRIPTS)[2:]
+    optional_trainers = list(SCRIPTS)[1:]
     parser.add_argument(
-        "--skip", nargs="+", default=[], choices=optional_trainers, help="trainers to leave out"
+        "--skip", nargs="+", default=[], choices=optional_trainers, help="in the part epochs"
     )
     arguments = parser.parse_args()
     trainers = [trainer for trainer in SCRIPTS if trainer not in arguments.skip]
+    if {"JAX", "PyTorch"}.isdisjoint(trainers):
+        parser.error("--skip must leave JAX or PyTorch to compare with")
     with tempfile.TemporaryDirectory() as directory:
         benchmark = Benchmark(arguments.peers_python, Path(directory))
         for part in arguments.parts:

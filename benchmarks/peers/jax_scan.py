@@ -100,4 +100,5 @@ def create_trainer(case):
     return run_epochs
 
 
-time_cases(create_trainer)
+if __name__ == "__main__":
+    time_cases(create_trainer)
