@@ -2,13 +2,10 @@
 
 import json
 import os
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
-from zipfile import BadZipFile
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
@@ -17,20 +14,6 @@ from longrnn.errors import InputError
 
 VERSIONS = {"model": 3, "state": 3, "backtest": 2}
 LOCK_TIMEOUT = 60  # seconds, for another run to finish writing
-# What json, zipfile, zlib, NumPy and Arrow raise for damaged content.
-_PARSING_ERRORS = (
-    OSError,
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    EOFError,
-    RuntimeError,
-    SyntaxError,
-    BadZipFile,
-    TokenError,
-    zlib.error,
-)
 
 
 def build_header(kind: str) -> dict[str, Any]:
@@ -56,14 +39,14 @@ def handle_read_errors(kind: str, path: Path, hint: str = "") -> Iterator[None]:
     """Convert the errors of parsing a damaged file to an InputError with `path` and `hint`."""
     try:
         yield
-    except InputError, FileNotFoundError, PermissionError, IsADirectoryError:
+    except InputError, FileNotFoundError, PermissionError, IsADirectoryError, MemoryError:
         raise
     except ValidationError as error:
         detail = error.errors()[0]
         cause = detail["msg"].removeprefix("Value error, ")
         location = ".".join(map(str, detail["loc"]))
         raise InputError(f"{path} is damaged: {location and location + ': '}{cause}") from None
-    except _PARSING_ERRORS:
+    except Exception:  # json, zipfile, zlib, NumPy and Arrow raise a dozen types for damage
         raise InputError(f"{path} is truncated, damaged or not a longrnn {kind}{hint}") from None
 
 
@@ -82,11 +65,11 @@ def lock_path(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[None]:
     """
     target = path.resolve()
     lock_file = target.parent / f".{target.name}.lock"
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(lock_file, timeout=timeout, mode=0o666))
-        except Timeout:
-            raise InputError(f"{path} is in use by another run; try again when it ends") from None
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {lock_file}: {error.strerror}") from None
+    try:
+        lock = FileLock(lock_file, timeout=timeout, mode=0o666).acquire()
+    except Timeout:
+        raise InputError(f"{path} is in use by another run; try again when it ends") from None
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {lock_file}: {error.strerror}") from None
+    with lock:
         yield
