@@ -83,10 +83,10 @@ def prepare_many_series(scale):
 
 
 def prepare_table_sweep(scale):
-    """`sweep=own_data` with one cut and three seeds, in place of four and ten."""
+    """`sweep=own_data` with one cut, two rates and three seeds."""
     size = write_later_rows(scale)
     overrides = ["sweep=own_data", "data.file=in.csv", "data.target=y"]
-    overrides += ["train.cut=16", "train.seed=range(3)"]
+    overrides += ["train.cut=16", "train.rate=0.01,0.03", "train.seed=range(3)"]
     return Workflow(size, [f"longrnn-sweep {' '.join(overrides)}"], lambda: run_sweep(*overrides))
 
 
