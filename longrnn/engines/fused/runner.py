@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -45,11 +46,11 @@ class PlanRunner:
         `task.stop` is set, and ValueError if `plan` exceeds the data or the state slots.
         """
         trainer = self._get_sharded_trainer(plan) if len(task.rates) else None
-        cache = trainer.shards[0].cache if trainer else self._get_cache(plan)
+        cache = trainer.caches[0] if trainer else self._get_cache(plan)
         arguments = self._network, self._training, cache, data, plan, task
         kernel = _get_kernel(self._weights.cell, trains, arguments)
         if trainer:
-            call = partial(trainer.run_plan, kernel, data, plan, task, self._thread_count)
+            call = partial(trainer.run_plan, kernel, data, plan, task)
         else:
             call = partial(kernel, *arguments)
         size = plan.length.size * plan.max_step_count * self._network.gate_weights.size
@@ -64,8 +65,7 @@ class PlanRunner:
 
     def count_cache_bytes(self) -> int:
         """Return the memory of the activation caches allocated so far."""
-        shards = (shard for trainer in self._trainers.values() for shard in trainer.shards)
-        caches = *self._caches.values(), *(shard.cache for shard in shards)
+        caches = chain(self._caches.values(), *(t.caches for t in self._trainers.values()))
         return sum(array.nbytes for cache in caches for array in cache)
 
     def _get_cache(self, plan: BatchPlan) -> ActivationCache:
@@ -80,7 +80,7 @@ class PlanRunner:
         shape = plan.batch_size, plan.max_step_count, chunk_count
         if chunk_count and shape not in self._trainers:
             self._trainers[shape] = ShardedTrainer(
-                self._weights, self._network, self._training, plan, chunk_count
+                self._weights, self._network, self._training, plan, chunk_count, self._thread_count
             )
         return self._trainers.get(shape)
 

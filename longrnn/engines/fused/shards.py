@@ -4,9 +4,9 @@ The shards depend only on the network and the plan. Each has its own gradient, a
 in order, so the result has the same bits for any number of threads.
 """
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +36,6 @@ MIN_SHARD_SIZE = 4e6  # steps × weights: about half a millisecond, against waki
 class Shard(NamedTuple):
     batch_indices: slice
     training: TrainingBuffers  # the network's, with a gradient of its own
-    cache: ActivationCache
 
 
 def count_shard_chunks(network: Network, plan: BatchPlan) -> int:
@@ -86,7 +85,10 @@ def _compile_optimizer() -> Any:
 
 
 class ShardedTrainer:
-    """Makes the updates of plans of one shape, in shards of `chunk_count` chunks."""
+    """Makes the updates of plans of one shape, in shards of `chunk_count` chunks.
+
+    It uses up to `thread_count` threads, each with one of `caches`.
+    """
 
     def __init__(
         self,
@@ -95,42 +97,41 @@ class ShardedTrainer:
         training: TrainingBuffers,
         plan: BatchPlan,
         chunk_count: int,
+        thread_count: int,
     ) -> None:
         starts = range(0, plan.batch_size, chunk_count)
         self._network, self._training = network, training
         self._gradients = buffers.allocate_zeros(len(starts), training.parameters.shape[1])
-        self.shards = [
-            Shard(
-                slice(start, start + chunk_count),
-                _replace_gradient(training, gradient),
-                buffers.allocate_cache(weights, chunk_count, plan.max_step_count),
-            )
+        self._shards = [
+            Shard(slice(start, start + chunk_count), _replace_gradient(training, gradient))
             for start, gradient in zip(starts, self._gradients, strict=True)
+        ]
+        self.caches = [
+            buffers.allocate_cache(weights, chunk_count, plan.max_step_count)
+            for _ in range(min(thread_count, len(starts)))
         ]
 
     def run_plan(
-        self,
-        kernel: Any,
-        data: RaggedSequences,
-        plan: BatchPlan,
-        task: KernelTask,
-        thread_count: int,
+        self, kernel: Any, data: RaggedSequences, plan: BatchPlan, task: KernelTask
     ) -> tuple[float, float]:
-        """Do what `kernel` does with these arguments, on `thread_count` threads."""
+        """Do what `kernel` does with these arguments."""
         shard_task = task._replace(rates=np.empty(0), is_shard=True)
         trace_height = len(task.traces) // plan.batch_size
+        sums = np.zeros((len(self._shards), 2))  # of an update: squared errors and targets
 
-        def run_shard(shard: Shard, update_index: int) -> tuple[float, float]:
-            chunks = update_index, shard.batch_indices
-            arrays: Any = {name: array[chunks][None] for name, array in plan.arrays.items()}
-            return kernel(
-                self._network,
-                shard.training,
-                shard.cache,
-                data,
-                plan._replace(**arrays),
-                shard_task._replace(traces=task.traces[shard.batch_indices.start * trace_height :]),
-            )
+        def run_shards(cache: ActivationCache, update_index: int, pending: Iterator[int]) -> None:
+            for index in pending:  # which all threads share
+                batch_indices, training = self._shards[index]
+                chunks = update_index, batch_indices
+                arrays: Any = {name: array[chunks][None] for name, array in plan.arrays.items()}
+                sums[index] = kernel(
+                    self._network,
+                    training,
+                    cache,
+                    data,
+                    plan._replace(**arrays),
+                    shard_task._replace(traces=task.traces[batch_indices.start * trace_height :]),
+                )
 
         def apply_gradients(rate: float, target_count: float) -> None:
             arguments = self._network, self._training, self._gradients, task.constants
@@ -138,10 +139,13 @@ class ShardedTrainer:
 
         apply_gradients(0.0, 0.0)
         totals = np.zeros(2)
-        with ThreadPoolExecutor(thread_count) as pool:
-            map_shards: Any = pool.map if thread_count > 1 else map
+        with ThreadPoolExecutor(len(self.caches)) as pool:
             for update_index, rate in enumerate(task.rates):
-                sums = np.array(list(map_shards(run_shard, self.shards, repeat(update_index))))
+                work = update_index, iter(range(len(self._shards)))
+                futures = [pool.submit(run_shards, cache, *work) for cache in self.caches[1:]]
+                run_shards(self.caches[0], *work)  # here, since waking a thread takes 0.1 ms
+                for future in futures:
+                    future.result()
                 if task.stop[0] or (sums[:, 1] == OUT_OF_BOUNDS).any():
                     return 0.0, OUT_OF_BOUNDS
                 apply_gradients(rate, sums[:, 1].sum())

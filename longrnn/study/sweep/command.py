@@ -24,6 +24,7 @@ Repeating a command resumes it. `--cfg job` prints the first job's settings, and
 lists Hydra's own options.
 """
 
+import gc
 import os
 import sys
 from contextlib import closing
@@ -46,8 +47,11 @@ def main(arguments: list[str] | None = None) -> None:
             _restart_with_local_code(directory, arguments)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # each job uses one core
         with closing(Renderer(preload="plot=false" not in arguments)) as renderer:
+            gc.disable()  # the imports create little garbage
             from longrnn.study.sweep.app import run_app
 
+            gc.freeze()  # nor need later collections, here or in a worker, scan their objects
+            gc.enable()
             run_app(arguments, renderer)
 
 

@@ -43,9 +43,9 @@ def test_sharded_plan_out_of_bounds_is_rejected():
         train_network(weights, PLAN._replace(start_step=PLAN.start_step + 100), 2)
 
 
-def test_sharded_training_allocates_only_the_caches_of_its_shards():
+def test_sharded_training_allocates_only_one_cache_for_each_thread():
     weights = sample_weights(np.random.default_rng(0), 2, 64, 2)
-    engine = FusedEngine(weights, create_optimizer_config())
+    engine = FusedEngine(weights, create_optimizer_config(), thread_count=2)
     engine.train(DATA, PLAN.take_updates(1), np.zeros(1))
     shard_bytes = sum(array.nbytes for array in buffers.allocate_cache(weights, 8, 30))
-    assert engine.count_buffer_bytes() == 4 * shard_bytes + engine.get_states().nbytes
+    assert engine.count_buffer_bytes() == 2 * shard_bytes + engine.get_states().nbytes
