@@ -24,7 +24,7 @@ _EMPTY_MATRIX = np.empty((0, 0), np.float32)
 class FusedEngine:
     """An `Engine` for the cell that `weights` belong to. Without `config` it cannot train.
 
-    A wide network trains on up to `thread_count` threads, with the same result for any number.
+    A wide network runs on up to `thread_count` threads, with the same result for any number.
     Setting `stop[0]`, from any thread, cancels its work with CancelledError. Methods raise
     ValueError for data of the wrong shape, and for a plan that exceeds the data or the slots.
     """
@@ -42,7 +42,7 @@ class FusedEngine:
         self._constants = OptimizerConstants.from_config(config) if config else None
         self._stop = np.zeros(1, bool) if stop is None else stop
         self._runner = PlanRunner(weights, self._network, self._training, thread_count)
-        self._dropout_mask = _EMPTY_MATRIX
+        self._dropout_mask, self._thread_count = _EMPTY_MATRIX, thread_count
         self.set_loss_weights(np.ones(self._network.output_count))
         self.reset_states(0)
 
@@ -191,7 +191,7 @@ class FusedEngine:
 
     def _copy_engine(self) -> FusedEngine:
         """Return an engine with the current weights, zero states and no optimizer."""
-        return FusedEngine(self.get_weights(), None, self._gate, self._stop)
+        return FusedEngine(self.get_weights(), None, self._gate, self._stop, self._thread_count)
 
     def _allocate_states(self, slot_count: int) -> np.ndarray:
         state_count, unit_count = self._initial_weights.state_shape

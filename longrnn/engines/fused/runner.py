@@ -15,7 +15,7 @@ from longrnn.core.weights import Weights
 from longrnn.engines.fused.buffers import ActivationCache, Network, TrainingBuffers, allocate_cache
 from longrnn.engines.fused.compilation import compile_kernel
 from longrnn.engines.fused.kernel import OUT_OF_BOUNDS, KernelTask, build_kernel
-from longrnn.engines.fused.shards import ShardedTrainer, count_shard_chunks
+from longrnn.engines.fused.shards import ShardedRunner, count_shard_chunks
 
 LONG_CALL_SIZE = 5e8  # steps × weights: about a tenth of a second
 
@@ -35,7 +35,7 @@ class PlanRunner:
         self._weights, self._network, self._training = weights, network, training
         self._thread_count = thread_count
         self._caches: dict[tuple[int, int], ActivationCache] = {}
-        self._trainers: dict[tuple[int, int, int], ShardedTrainer] = {}
+        self._sharded_runners: dict[tuple[int, int, int], ShardedRunner] = {}
 
     def run_plan(
         self, data: RaggedSequences, plan: BatchPlan, task: KernelTask, trains: bool
@@ -45,12 +45,13 @@ class PlanRunner:
         `trains` asks for the kernel that can train and score. Raises CancelledError if
         `task.stop` is set, and ValueError if `plan` exceeds the data or the state slots.
         """
-        trainer = self._get_sharded_trainer(plan) if len(task.rates) else None
-        cache = trainer.caches[0] if trainer else self._get_cache(plan)
+        accumulates_gradient = task.backpropagates and not len(task.rates)
+        sharded = self._get_sharded_runner(plan) if trains and not accumulates_gradient else None
+        cache = sharded.caches[0] if sharded else self._get_cache(plan)
         arguments = self._network, self._training, cache, data, plan, task
         kernel = _get_kernel(self._weights.cell, trains, arguments)
-        if trainer:
-            call = partial(trainer.run_plan, kernel, data, plan, task)
+        if sharded:
+            call = partial(sharded.run_plan, kernel, data, plan, task)
         else:
             call = partial(kernel, *arguments)
         size = plan.length.size * plan.max_step_count * self._network.gate_weights.size
@@ -65,7 +66,7 @@ class PlanRunner:
 
     def count_cache_bytes(self) -> int:
         """Return the memory of the activation caches allocated so far."""
-        caches = chain(self._caches.values(), *(t.caches for t in self._trainers.values()))
+        caches = chain(self._caches.values(), *(r.caches for r in self._sharded_runners.values()))
         return sum(array.nbytes for cache in caches for array in cache)
 
     def _get_cache(self, plan: BatchPlan) -> ActivationCache:
@@ -74,15 +75,15 @@ class PlanRunner:
             self._caches[shape] = allocate_cache(self._weights, *shape)
         return self._caches[shape]
 
-    def _get_sharded_trainer(self, plan: BatchPlan) -> ShardedTrainer | None:
-        """Return the trainer for the shape of `plan`, or None if its batches stay whole."""
+    def _get_sharded_runner(self, plan: BatchPlan) -> ShardedRunner | None:
+        """Return the runner for the shape of `plan`, or None if its batches stay whole."""
         chunk_count = count_shard_chunks(self._network, plan)
         shape = plan.batch_size, plan.max_step_count, chunk_count
-        if chunk_count and shape not in self._trainers:
-            self._trainers[shape] = ShardedTrainer(
+        if chunk_count and shape not in self._sharded_runners:
+            self._sharded_runners[shape] = ShardedRunner(
                 self._weights, self._network, self._training, plan, chunk_count, self._thread_count
             )
-        return self._trainers.get(shape)
+        return self._sharded_runners.get(shape)
 
 
 def _call_interruptibly(call: Callable[[], Any], stop: np.ndarray) -> Any:

@@ -1,4 +1,4 @@
-"""Training one wide network on several threads, each taking a shard of the batch.
+"""Running one wide network on several threads, each taking a shard of the batch.
 
 The shards depend only on the network and the plan. Each has its own gradient, and those are added
 in order, so the result has the same bits for any number of threads.
@@ -84,8 +84,8 @@ def _compile_optimizer() -> Any:
     return compile_kernel(_apply_shard_gradients, example, "optimizer for shards")
 
 
-class ShardedTrainer:
-    """Makes the updates of plans of one shape, in shards of `chunk_count` chunks.
+class ShardedRunner:
+    """Trains, scores or predicts along plans of one shape, in shards of `chunk_count` chunks.
 
     It uses up to `thread_count` threads, each with one of `caches`.
     """
@@ -137,10 +137,10 @@ class ShardedTrainer:
             arguments = self._network, self._training, self._gradients, task.constants
             _compile_optimizer()(*arguments, rate, target_count)
 
-        apply_gradients(0.0, 0.0)
+        apply_gradients(0.0, 0.0)  # only transposes the weights
         totals = np.zeros(2)
         with ThreadPoolExecutor(len(self.caches)) as pool:
-            for update_index, rate in enumerate(task.rates):
+            for update_index in range(plan.update_count):
                 work = update_index, iter(range(len(self._shards)))
                 futures = [pool.submit(run_shards, cache, *work) for cache in self.caches[1:]]
                 run_shards(self.caches[0], *work)  # here, since waking a thread takes 0.1 ms
@@ -148,7 +148,8 @@ class ShardedTrainer:
                     future.result()
                 if task.stop[0] or (sums[:, 1] == OUT_OF_BOUNDS).any():
                     return 0.0, OUT_OF_BOUNDS
-                apply_gradients(rate, sums[:, 1].sum())
+                if len(task.rates):
+                    apply_gradients(task.rates[update_index], sums[:, 1].sum())
                 totals += sums.sum(axis=0)
         return float(totals[0]), float(totals[1])
 

@@ -16,7 +16,8 @@ def train_network(weights, plan, thread_count):
     config = create_optimizer_config(optimizer="adam", clip=0.1, epsilon=1e-3)
     engine = FusedEngine(weights, config, thread_count=thread_count)
     mse = engine.train(DATA, plan, np.full(plan.update_count, 0.01))
-    return *engine.get_weights(), engine.get_states(), mse
+    states, score = engine.get_states(), engine.create_scorer(DATA)(engine.get_snapshot())
+    return *engine.get_weights(), states, mse, score, engine.predict(DATA)
 
 
 @pytest.mark.parametrize("transform", [BatchPlan.without_reset, BatchPlan.with_traces])
