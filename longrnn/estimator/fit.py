@@ -30,11 +30,12 @@ from longrnn.estimator.training.components.naive import (
     fit_training_mean,
 )
 from longrnn.estimator.training.components.simulation import fit_simulation
+from longrnn.estimator.training.encodings import encode_inputs, encode_past, encode_past_and_future
 from longrnn.logs import log_messages
 
 Names = str | Sequence[str]
 
-FORECAST_COMPONENTS = fit_history_network, fit_last_value, fit_seasonal_naive, fit_autoregression
+FORECAST_COMPONENTS = fit_autoregression, fit_seasonal_naive, fit_last_value, fit_training_mean
 
 
 def fit(
@@ -116,14 +117,15 @@ def train_request(request: FitRequest) -> TrainingResult:
         future = f"; {', '.join(request.known)} also after it" if request.known else ""
         note = f"Forecasting leads 1 to {mode.leads}: inputs and targets are used up to the origin"
         note += f"{future}."
-        fitters = [*FORECAST_COMPONENTS, fit_simulation, fit_training_mean]
+        fitters = [fit_history_network, fit_simulation, *FORECAST_COMPONENTS]
+        encode = encode_past_and_future
     elif mode.horizon:
         note = (
             f"Forecasting: the row for time t uses rows up to t − {mode.horizon}, targets included."
         )
-        fitters = [*FORECAST_COMPONENTS, fit_training_mean]
+        fitters, encode = [fit_history_network, *FORECAST_COMPONENTS], encode_past
     else:
         note = "Simulating: the row for time t uses inputs up to t, and never the target."
-        fitters = [fit_history_network, fit_training_mean]
+        fitters, encode = [fit_history_network, fit_training_mean], encode_inputs
     request.log.add_notes(Topic.TRAINING, [note])
-    return train_model(request, fitters, reads_targets=bool(request.leads[-1]))
+    return train_model(request, fitters, encode)

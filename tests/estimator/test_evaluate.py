@@ -28,6 +28,11 @@ def test_evaluate_repeats_the_test_scores_of_fit(models, mode, test_from):
     assert not metrics["drift"]["level"]["needs_refit"]
 
 
+def test_scoring_starts_after_the_last_fitted_observation_where_inputs_reach_further():
+    model = longrnn.fit(FRAME.assign(level=FRAME.level[:START]), "level", **QUICK)
+    assert model.evaluate(FRAME).forecasts.date.tolist() == FRAME.date[START:].tolist()
+
+
 def test_later_rows_alone_continue_from_the_stored_state_and_show_drift(
     tmp_path, monkeypatch, capsys
 ):

@@ -220,3 +220,14 @@ def test_forecast_depends_on_time_of_day_and_reads_no_input_past_its_lead(tmp_pa
     np.testing.assert_array_equal(model.predict(rows)[VALUE_COLUMNS], expected)
     rows.loc[2002, "x"] += 1
     assert model.predict(rows).y.iloc[0] == expected.y.iloc[0]
+
+
+def test_shared_network_does_not_know_the_held_out_level():
+    """Each value is its series' level plus unit noise, which no honest prediction explains."""
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 200, 20))
+    frame = create_panel(10 * rng.normal(size=(200, 1)) + noise, x=x)
+    scores = longrnn.fit(frame, "y", series="id", **QUICK).metrics["held_out"]["targets"]["y"]
+    expected = scores["scores"]["training_mean"]["rmse"]
+    assert expected == pytest.approx((1 + 1 / 16) ** 0.5, abs=0.02)
+    assert scores["scores"]["blend"]["rmse"] == pytest.approx(expected, rel=0.01)

@@ -8,9 +8,10 @@ from longrnn.estimator.blocks.columns import Ages, Columns, DayPeriods, LastObse
 from longrnn.estimator.blocks.encoder import Encoder
 from longrnn.estimator.blocks.ensemble import Ensemble
 from longrnn.estimator.blocks.graph import Graph, Lookahead
-from longrnn.estimator.blocks.linear_filter import LinearFilter
+from longrnn.estimator.blocks.linear.linear_filter import LinearFilter
+from longrnn.estimator.blocks.linear.regression import Regression, Slopes, Window
 from longrnn.estimator.blocks.scales import ErrorScale, Standardizer
-from longrnn.estimator.blocks.weighted_sum import Limits, Product, Regression, Term, WeightedSum
+from longrnn.estimator.blocks.weighted_sum import Limits, Product, Term, WeightedSum
 
 __all__ = [
     "Ages",
@@ -28,7 +29,9 @@ __all__ = [
     "Product",
     "Regression",
     "SeriesConstants",
+    "Slopes",
     "Standardizer",
     "Term",
     "WeightedSum",
+    "Window",
 ]

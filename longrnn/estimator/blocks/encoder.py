@@ -1,5 +1,6 @@
 """From raw values to the network's inputs, looking only backwards in time."""
 
+from collections.abc import Callable
 from functools import cache, cached_property
 from typing import Any, override
 
@@ -7,7 +8,14 @@ import numpy as np
 
 from longrnn.engines.fused.compilation import compile_kernel
 from longrnn.errors import InputError, format_option
-from longrnn.estimator.blocks.block import Block, Rows, SeriesNames, StateArrays, check_shape
+from longrnn.estimator.blocks.block import (
+    SINGLE_ROW,
+    Block,
+    Rows,
+    SeriesNames,
+    StateArrays,
+    check_shape,
+)
 from longrnn.estimator.data.features import InputFeature
 
 MAX_FEATURE_VALUES = 1_000_000_000  # rows × encoded columns: 4 GB
@@ -108,3 +116,15 @@ class Encoder(Block):
             )
         state["recent"][...] = recent
         return x
+
+    @override
+    def create_stepper(self, state: StateArrays) -> Callable[..., np.ndarray]:
+        kernel, x = _compile_feature_kernel(), np.empty((1, self.width), np.float32)
+        arguments = SINGLE_ROW.offsets, self.constants, float(self.smoothing), state["recent"], x
+
+        def encode_row(raw: np.ndarray) -> np.ndarray:
+            if kernel(np.ascontiguousarray(raw), *arguments) != NO_FEATURE:
+                return self.run(SINGLE_ROW, state, raw)  # raises, and the stream restores `state`
+            return x
+
+        return encode_row

@@ -1,10 +1,10 @@
 """Blocks that follow each series' own level and scale, from its past targets alone."""
 
 from functools import cache
-from typing import Any, override
+from typing import Annotated, Any, override
 
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from longrnn.engines.fused.compilation import compile_kernel
 from longrnn.errors import InputError, format_option
@@ -21,7 +21,7 @@ from longrnn.estimator.blocks.block import (
 
 LONG_MEMORY = 2048  # observations in the exponential averages of level and scale
 MAX_MAGNITUDE = 1e30  # past this, the float32 input of a filter could overflow
-SHORT_MEMORY_SHARE = 0.8  # of the error scale; the long average keeps it from collapsing
+RISING_SHARE = 0.8  # of the short average in the error scale, where it is above the long one
 FALLBACK_WEIGHT = 0.25  # of a change from the last observation, where none lies `lag` steps back
 LEVEL, SCALE, LAST, CHANGE = range(4)  # the statistics that a `Standardizer` appends
 STATISTIC_COUNT = 4
@@ -61,6 +61,7 @@ def _average_naive_errors(
     values: np.ndarray,
     offsets: np.ndarray,
     memory: float,
+    falling_share: float,
     past: np.ndarray,  # (series, targets, lag + 1): a ring buffer, then the last observation
     positions: np.ndarray,  # (series,): the index of the oldest value in the ring buffer
     sums: np.ndarray,  # (series, targets, 4): short and long sums of errors, then of weights
@@ -84,7 +85,8 @@ def _average_naive_errors(
                 if not np.isnan(value):
                     history[lag] = value
                 short, long = state[0] / state[2], state[1] / state[3]
-                output[row, target] = SHORT_MEMORY_SHARE * short + (1 - SHORT_MEMORY_SHARE) * long
+                share = RISING_SHARE if short > long else falling_share
+                output[row, target] = share * short + (1 - share) * long
             positions[series] = (position + 1) % lag
 
 
@@ -99,7 +101,7 @@ def _compile_standardizer() -> Any:
 
 @cache
 def _compile_error_scale() -> Any:
-    example = _MATRIX, _INDICES, 0.0, _STATE, _INDICES, _STATE, _MATRIX
+    example = _MATRIX, _INDICES, 0.0, 0.0, _STATE, _INDICES, _STATE, _MATRIX
     return compile_kernel(_average_naive_errors, example, "error scale")
 
 
@@ -149,6 +151,7 @@ class ErrorScale(Block):
     columns: IndexArray
     lag: PositiveInt
     memory: PositiveInt  # errors in the short exponential average
+    falling_share: Annotated[float, Field(ge=0, le=1)]  # its share where it is below the long one
     typical: FloatArray
     prior_weight: NonNegativeFloat
 
@@ -174,5 +177,7 @@ class ErrorScale(Block):
     def run(self, rows: Rows, state: StateArrays, *inputs: np.ndarray) -> np.ndarray:
         values = np.ascontiguousarray(inputs[0][:, self.columns])
         output, arrays = np.empty(values.shape), (state[k] for k in ("past", "positions", "sums"))
-        _compile_error_scale()(values, rows.offsets, float(self.memory), *arrays, output)
+        _compile_error_scale()(
+            values, rows.offsets, float(self.memory), self.falling_share, *arrays, output
+        )
         return np.where(output > 0, output, self.typical)

@@ -77,6 +77,15 @@ class WeightedSum(Block):
             return self.bias[None].repeat(rows.offsets[-1], 0)
         return total if bias is None else total + bias
 
+    @override
+    def create_stepper(self, state: StateArrays) -> Callable[..., np.ndarray]:
+        match self._operands:  # most sums of a simulator have one whole term
+            case [(None, None)], None:
+                return lambda values: np.asarray(values, np.float64)
+            case [(weights, None)], np.ndarray() as bias if weights is not None:
+                return lambda values: weights * values + bias
+        return super().create_stepper(state)
+
 
 class Product(Block):
     """Multiplies its first input, (leads × targets), by its second, (targets)."""
@@ -92,45 +101,6 @@ class Product(Block):
         values, factors = inputs
         by_lead = values.reshape(len(values), -1, factors.shape[1])
         return np.reshape(by_lead * factors[:, None], values.shape)
-
-
-class Regression(Block):
-    """A linear map to every lead, with coefficients for each period of the day.
-
-    Its inputs are the period, each target's scale, its terms, and any shared terms.
-    A target's own terms are (terms × targets). The shared ones follow them in `coefficients`, and
-    are multiplied by its scale. NaN, which lies past the end of a series, counts as zero.
-    """
-
-    coefficients: FloatArray  # (periods, terms, leads)
-
-    @override
-    def count_outputs(self, *input_widths: int) -> int:
-        period_width, target_count, own_width, *shared_widths = input_widths
-        _, term_count, lead_count = self.coefficients.shape
-        expected = 1, (term_count - sum(shared_widths)) * target_count
-        check_shape("inputs", (period_width, own_width), expected)
-        return int(lead_count * target_count)
-
-    @override
-    def run(self, rows: Rows, state: StateArrays, *inputs: np.ndarray) -> np.ndarray:
-        periods, scales, own, *shared = inputs
-        terms = np.concatenate(
-            [
-                own.reshape(len(own), -1, scales.shape[1]),
-                *(np.nan_to_num(each)[..., None] * scales[:, None] for each in shared),
-            ],
-            axis=1,
-        )
-        output = np.zeros((len(own), self.coefficients.shape[2], scales.shape[1]))
-        for period, coefficients in enumerate(self.coefficients):
-            if (selected := periods[:, 0] == period).any():
-                total = output[selected]
-                # Unlike a matrix product, this adds in the same order for any number of rows.
-                for term, weights in zip(terms[selected].swapaxes(0, 1), coefficients, strict=True):
-                    total += term[:, None] * weights[:, None]
-                output[selected] = total
-        return output.reshape(len(own), -1)
 
 
 class Limits(Block):

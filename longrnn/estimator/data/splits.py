@@ -62,9 +62,9 @@ def shift_to_leads(
     return np.stack([shift_within_series(values, offsets, lead, fill) for lead in leads], axis=1)
 
 
-def mark_origins(table: Table) -> np.ndarray:
-    """Return whether each row has any observed target, (rows,)."""
-    return ~np.isnan(table.targets).all(axis=1)
+def mark_origins(table: Table, needs_observation: bool = True) -> np.ndarray:
+    """Mark the rows, (rows,), that have any observed target; all, without `needs_observation`."""
+    return ~np.isnan(table.targets).all(axis=1) | (not needs_observation)
 
 
 def find_scored_origins(
@@ -72,7 +72,7 @@ def find_scored_origins(
 ) -> np.ndarray:
     """Return the rows whose first lead is a row of the mask `is_scored`."""
     is_origin = shift_within_series(is_scored, table.offsets, first_lead, False)
-    return np.flatnonzero(is_origin & mark_origins(table) if needs_observation else is_origin)
+    return np.flatnonzero(is_origin & mark_origins(table, needs_observation))
 
 
 def list_window_rows(starts: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

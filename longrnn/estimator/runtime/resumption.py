@@ -98,7 +98,7 @@ def resume_table(
     rows = np.flatnonzero(is_recent)
     given = EncodedRows(series[rows], table.timestamps[rows], encode_rows(model, table, rows))
     # The rows after a series' last reading hold forecasts of the known inputs.
-    last_times = find_last_times(table, mark_origins(table) if model.has_origins else is_given)
+    last_times = find_last_times(table, mark_origins(table, model.has_origins))
     stored = collect_recent_rows(model, state)
     is_kept = is_resumed[stored.series] | (stored.timestamps <= last_times[stored.series])
     is_kept |= stored.timestamps < table.timestamps[table.offsets[stored.series]]

@@ -1,13 +1,13 @@
-"""Calibrate two-sided conformal intervals, whose margins follow the predicted level; and limits."""
+"""Calibrate two-sided conformal intervals, whose margins follow the predicted level."""
 
+import itertools
 import math
 
 import numpy as np
 
-from longrnn.errors import InputError, format_option
-from longrnn.estimator.blocks import Graph, Limits
+from longrnn.estimator.blocks import ErrorScale, Graph, Limits
 from longrnn.estimator.blocks.block import Rows
-from longrnn.estimator.blocks.fitted_model import AGES, BLEND, ERROR_SCALES, LEVELS, OUTPUT, SCALES
+from longrnn.estimator.blocks.fitted_model import AGES, ERROR_SCALES, LEVELS, OUTPUT, SCALES
 from longrnn.estimator.blocks.intervals import (
     Calibration,
     Interval,
@@ -15,9 +15,14 @@ from longrnn.estimator.blocks.intervals import (
     QuantileTable,
     standardize_predictions,
 )
-from longrnn.estimator.data.settings import IntervalConfig
-from longrnn.estimator.data.splits import mark_origins
-from longrnn.estimator.training.error_scales import select_rows
+from longrnn.estimator.training.error_scales import (
+    compute_loss_scales,
+    compute_recency_weights,
+    fit_error_scale,
+    run_error_scale,
+    sample_lead_indices,
+    select_rows,
+)
 from longrnn.estimator.training.problem import Problem
 from longrnn.estimator.training.scaling import run_blocks
 from longrnn.estimator.training.widening import calibrate_age_profiles
@@ -26,56 +31,14 @@ from longrnn.estimator.training.widening import calibrate_age_profiles
 BIN_QUANTILES = (0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.98)
 MIN_BIN_ROWS = 100  # with independent errors
 OPPOSITE_SIDE_WEIGHT = 0.3  # of the other side's errors, so that a biased bin keeps both margins
-MAX_ZERO_DISTANCE = 0.5  # standard deviations from zero to the minimum of a nonnegative quantity
+MEMORIES = (16, 64, 256, 1024)  # the candidates for the error scale, in readings
+# A longer memory is slower to follow a change that the training rows lack, so it must gain more.
+MEMORY_PENALTY = 0.01  # in log score, for each unit of log memory
+FALLING_SHARE = 0.5  # so intervals narrow less in calm periods than they widen in others
+MAX_COMPARED_ROWS = 20_000  # of all targets, on which it is chosen
 # The probabilities of the stored quantiles; others are interpolated.
 _TAIL = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.035])
 PROBABILITIES = np.r_[_TAIL, np.arange(2, 39) / 40, 1 - _TAIL]
-
-
-def infer_target_range(
-    y_true: np.ndarray, config: IntervalConfig, target: str
-) -> tuple[float | None, float | None]:
-    """Return the limits that `config` sets for `target`, or else those of its training values.
-
-    A quantity that is never negative, is right-skewed and comes near zero has a minimum of zero.
-    NaN in `y_true` is ignored. Raises InputError if the minimum is not below the maximum.
-    """
-    values = y_true[~np.isnan(y_true)]
-    deviation = values.std()
-    is_nonnegative = (
-        0 <= values.min() < MAX_ZERO_DISTANCE * deviation
-        and np.mean(((values - values.mean()) / deviation) ** 3) > 0
-    )
-    minimum = config.min.get(target, config.min.get("", 0.0 if is_nonnegative else None))
-    maximum = config.max.get(target, config.max.get(""))
-    if minimum is not None and maximum is not None and minimum >= maximum:
-        raise InputError(
-            f"{format_option('min')} must be below {format_option('max')}; "
-            f"for {target!r} they are {minimum:g} and {maximum:g}"
-        )
-    return minimum, maximum
-
-
-def infer_limits(problem: Problem, config: IntervalConfig) -> Limits:
-    """Return the targets' limits, and note each. Raises InputError, so call it before training."""
-    minima, maxima, add_note = [], [], problem.log.add_training_note
-    for target, values in zip(
-        problem.table.schema.targets, problem.training_targets.T, strict=True
-    ):
-        minimum, maximum = infer_target_range(values, config, target)
-        minima.append(minimum)
-        maxima.append(maximum)
-        subject = f"Predictions and bounds of {target} stay at or"
-        if minimum is not None:
-            reason = (
-                ": it is never negative, is right-skewed and comes near zero; "
-                f"{format_option('min', 'none')} lifts the limit"
-            )
-            is_set = config.min.keys() & {"", target}
-            add_note(f"{subject} above {minimum:g}{'' if is_set else reason}.")
-        if maximum is not None:
-            add_note(f"{subject} below {maximum:g}.")
-    return Limits(inputs=(BLEND,), minima=minima, maxima=maxima)
 
 
 def _split_into_bins(y_pred: np.ndarray, min_rows: float) -> list[np.ndarray]:
@@ -159,13 +122,63 @@ def compute_quantile_scores(
     return np.where(excess < 0, np.clip(quantiles, -1, 1), outer)
 
 
+def _standardize_outcomes(
+    y_pred: np.ndarray, y_true: np.ndarray, scales: list[np.ndarray], target: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the predictions as a `Margin` reads them, and those plus the errors in its unit."""
+    standardized, unit = standardize_predictions(y_pred, scales, target)
+    errors = np.divide(y_true - y_pred, unit, out=np.zeros(len(y_pred)), where=unit != 0)
+    return standardized, standardized + errors
+
+
+def _estimate_dependence(problem: Problem, lead: int) -> float:
+    """Series err together at one time, and consecutive forecasts overlap by their lead."""
+    return problem.folds.values_per_time * math.sqrt(max(1, lead))
+
+
+def select_error_scale(
+    problem: Problem, blend: np.ndarray, level: float, is_settled: np.ndarray
+) -> ErrorScale:
+    """Return the scale whose intervals around the out-of-fold `blend` have the best Winkler score.
+
+    That is their width, plus 2 / (1 − `level`) times the distance by which they miss.
+    """
+    history, target_count = problem.history, problem.table.targets.shape[1]
+    assert history is not None
+    blend = blend.reshape(len(blend), len(problem.leads), target_count)
+    weights = compute_recency_weights(problem)[:, None] / compute_loss_scales(problem)[0]
+    samples, rng = [], np.random.default_rng(0)
+    for index, target in itertools.product(sample_lead_indices(problem), range(target_count)):
+        y_true = problem.shift_targets(lead := problem.leads[index])[:, target]
+        candidates = np.flatnonzero(select_rows(~np.isnan(y_true), is_settled))
+        rows = rng.permutation(candidates)[: MAX_COMPARED_ROWS // target_count + MIN_BIN_ROWS]
+        dependence = max(1.0, _estimate_dependence(problem, lead) * len(rows) / len(candidates))
+        samples.append((rows, target, blend[rows, index, target], y_true[rows], dependence))
+
+    def compute_loss(block: ErrorScale) -> float:
+        units, total = run_error_scale(problem, block), 0.0
+        for rows, target, y_pred, y_true, dependence in samples:
+            scales = [each[rows] for each in (history.levels, history.scales, units)]
+            center, outcome = _standardize_outcomes(y_pred, y_true, scales, target)
+            margins = calibrate_interval(center, outcome, level, dependence).compute_margins(center)
+            misses = np.maximum([center - outcome, outcome - center] - margins, 0)
+            scores = (margins + 2 / (1 - level) * misses).sum(axis=0) * units[rows, target]
+            total += math.log(max(scores @ weights[rows, target], np.finfo(float).tiny))
+        return total / len(samples) + MEMORY_PENALTY * math.log(block.memory)
+
+    options = itertools.product(dict.fromkeys([1, problem.season or 1]), MEMORIES)
+    return min(
+        (fit_error_scale(problem, *each, FALLING_SHARE) for each in options), key=compute_loss
+    )
+
+
 def calibrate_model(
     problem: Problem,
     graph: Graph,
     blend: np.ndarray,
     limits: Limits,
     level: float,
-    has_origins: bool,
+    is_origin: np.ndarray,
     is_settled: np.ndarray,
 ) -> Calibration:
     """Calibrate each lead and target on the out-of-fold `blend`, (rows, leads × targets).
@@ -173,19 +186,15 @@ def calibrate_model(
     Rows outside the mask `is_settled` lack history, which the warm-up profile accounts for.
     """
     probabilities = np.unique(np.r_[PROBABILITIES, (1 - level) / 2, (1 + level) / 2].round(12))
-    is_origin, intervals, scores, margins = mark_origins(problem.table), list[Interval](), [], []
+    intervals, scores, margins = list[Interval](), [], []
     names = [LEVELS, SCALES, ERROR_SCALES] if ERROR_SCALES in graph.blocks else []
     scales = list(run_blocks(graph.blocks, Rows.from_table(problem.table), names).values())
     for lead in problem.leads:
-        # Series err together at one time, and consecutive forecasts overlap by their lead.
-        dependence = problem.folds.values_per_time * math.sqrt(max(1, lead))
+        dependence = _estimate_dependence(problem, lead)
         for target, y_true in enumerate(problem.shift_targets(lead).T):
-            rows = select_rows(~np.isnan(y_true), is_settled)
-            rows = select_rows(rows, is_origin) if has_origins else rows
-            y_pred = blend[:, len(intervals)]
-            standardized, unit = standardize_predictions(y_pred, scales, target)
-            residuals = np.divide(y_true - y_pred, unit, out=np.zeros(len(rows)), where=unit != 0)
-            pairs = standardized[rows], standardized[rows] + residuals[rows]
+            rows = select_rows(select_rows(~np.isnan(y_true), is_settled), is_origin)
+            outcomes = _standardize_outcomes(blend[:, len(intervals)], y_true, scales, target)
+            pairs = outcomes[0][rows], outcomes[1][rows]
             intervals.append(interval := calibrate_interval(*pairs, level, dependence))
             scores.append(compute_quantile_scores(interval, *pairs, probabilities, level))
             margins.append(interval.compute_margins(np.median(pairs[0], keepdims=True)).mean())

@@ -1,6 +1,7 @@
 """Calendar cycles that suit the time step: as inputs, and for the seasonal naive forecast."""
 
 import itertools
+from collections.abc import Collection
 
 import numpy as np
 
@@ -86,13 +87,13 @@ def select_calendar_features(
     folds: Folds,
     beside: list[InputFeature],
     lead: int,
-    with_year: bool,
+    names: Collection[str],
 ) -> list[InputFeature]:
-    """Return the fitted sines and cosines of each cycle that improves a linear model out of fold.
+    """Return the fitted sines and cosines of each cycle in `names` that improves a linear model.
 
-    That model predicts `lead` steps ahead, from the features `beside` and their averages.
+    It predicts `lead` steps ahead, out of fold, from the features `beside` and their averages.
     """
-    cycles = {k: v for k, v in find_cycles(table, training).items() if with_year or k != "year"}
+    cycles = {k: v for k, v in find_cycles(table, training).items() if k in names}
     if not cycles:
         return []
     value_folds = folds.shift_to_lead(lead)

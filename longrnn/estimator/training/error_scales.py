@@ -1,33 +1,31 @@
 """The size of each series' errors, in which losses, blend weights and intervals are measured."""
 
-import itertools
-
 import numpy as np
 
 from longrnn.estimator.blocks import ErrorScale
 from longrnn.estimator.blocks.block import Rows
 from longrnn.estimator.blocks.fitted_model import INPUTS
+from longrnn.estimator.blocks.scales import RISING_SHARE
 from longrnn.estimator.data.splits import average_by_series, shift_within_series
 from longrnn.estimator.training.cycles import find_conventional_season
 from longrnn.estimator.training.problem import Problem
 from longrnn.tables import Table
 
-MEMORIES = (64, 16)  # the candidates for intervals, in steps
 PRIOR_WEIGHT = 8.0  # errors: the only series of a model starts from its training scale
 SEASONS_IN_MEMORY = 8  # of the scale of a loss
 MIN_LOSS_MEMORY = 32  # steps
 HALF_LIFE = 0.3  # of a row's weight in a loss, as a share of its series' training rows
-MAX_COMPARED_LEADS = 6
+MAX_COMPARED_LEADS = 4
 MIN_PREFERRED_ROWS = 100
 
 
-def _run_error_scale(problem: Problem, block: ErrorScale) -> np.ndarray:
+def run_error_scale(problem: Problem, block: ErrorScale) -> np.ndarray:
     """Return the output of `block` for the training targets, (rows, targets)."""
     on_targets = block.model_copy(update={"columns": np.arange(len(block.columns))})
     return on_targets.run_from_start(Rows(problem.table.offsets), problem.training_targets)
 
 
-def _fit_error_scale(problem: Problem, lag: int, memory: int) -> ErrorScale:
+def fit_error_scale(problem: Problem, lag: int, memory: int, falling_share: float) -> ErrorScale:
     """The typical error is the median over the series that have one, or else 1."""
     columns = problem.encoding.target_columns
     block = ErrorScale(
@@ -35,10 +33,11 @@ def _fit_error_scale(problem: Problem, lag: int, memory: int) -> ErrorScale:
         columns=columns,
         lag=lag,
         memory=memory,
+        falling_share=falling_share,
         typical=np.zeros(len(columns)),
         prior_weight=0,
     )
-    means = _average_scales(problem, _run_error_scale(problem, block))[problem.table.offsets[:-1]]
+    means = _average_scales(problem, run_error_scale(problem, block))[problem.table.offsets[:-1]]
     typical = [np.median(each[each > 0]) if (each > 0).any() else 1.0 for each in means.T]
     prior_weight = PRIOR_WEIGHT if len(problem.table.series) == 1 else 0.0
     return block.model_copy(update={"typical": np.array(typical), "prior_weight": prior_weight})
@@ -54,8 +53,10 @@ def _average_scales(problem: Problem, scales: np.ndarray) -> np.ndarray:
 def fit_seasonal_scale(problem: Problem) -> tuple[ErrorScale, np.ndarray]:
     """Return the naive forecast's error over the last seasons, as a block and as its output."""
     lag = problem.season or 1
-    block = _fit_error_scale(problem, lag, max(MIN_LOSS_MEMORY, SEASONS_IN_MEMORY * lag))
-    return block, _run_error_scale(problem, block)
+    block = fit_error_scale(
+        problem, lag, max(MIN_LOSS_MEMORY, SEASONS_IN_MEMORY * lag), RISING_SHARE
+    )
+    return block, run_error_scale(problem, block)
 
 
 def compute_loss_scales(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
@@ -65,7 +66,7 @@ def compute_loss_scales(problem: Problem) -> tuple[np.ndarray, np.ndarray]:
     """
     block, _ = fit_seasonal_scale(problem)
     block = block.model_copy(update={"typical": 0 * block.typical, "prior_weight": 0.0})
-    recent = _run_error_scale(problem, block)
+    recent = run_error_scale(problem, block)
     means = np.nan_to_num(_average_scales(problem, recent), nan=np.inf)
     return means, (means + recent) / 2
 
@@ -89,25 +90,7 @@ def select_rows(rows: np.ndarray, preferred: np.ndarray) -> np.ndarray:
     return rows & preferred if np.sum(rows & preferred) >= MIN_PREFERRED_ROWS else rows
 
 
-def select_error_scale(problem: Problem, blend: np.ndarray, is_settled: np.ndarray) -> ErrorScale:
-    """Return the scale that best predicts the size of the out-of-fold errors of `blend`.
-
-    The criterion is the likelihood of a Laplace distribution, with a factor for each output, at
-    the origins that `is_settled` marks.
-    """
-    blend = blend.reshape(len(blend), len(problem.leads), -1)
-    indices = np.unique(np.linspace(0, len(problem.leads) - 1, MAX_COMPARED_LEADS).astype(int))
-    errors = [np.abs(blend[:, k] - problem.shift_targets(problem.leads[k])) for k in indices]
-
-    def compute_loss(block: ErrorScale) -> float:
-        scales, total = _run_error_scale(problem, block), 0.0
-        for lead_errors, target in itertools.product(errors, range(scales.shape[1])):
-            rows = select_rows(~np.isnan(lead_errors[:, target]), is_settled)
-            ratios = lead_errors[rows, target] / scales[rows, target]
-            # A few ratios, after a constant stretch, are too large to be averaged.
-            factor = np.minimum(ratios, np.quantile(ratios, 0.995)).mean()
-            total += np.log(scales[rows, target]).mean() + np.log(max(factor, 1e-12))
-        return total
-
-    candidates = itertools.product(dict.fromkeys([1, problem.season or 1]), MEMORIES)
-    return min((_fit_error_scale(problem, *each) for each in candidates), key=compute_loss)
+def sample_lead_indices(problem: Problem) -> list[int]:
+    """Return the indices of a few evenly spaced leads, which stand for all in a choice."""
+    indices = np.linspace(0, len(problem.leads) - 1, MAX_COMPARED_LEADS).astype(int)
+    return sorted(set(indices.tolist()))

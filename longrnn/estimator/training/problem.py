@@ -126,6 +126,12 @@ class Problem(NamedTuple):
     history: History | None = None
     season: int | None = None  # the steps after which the targets repeat best
     known_encoding: Encoding | None = None  # of the known inputs and the calendar, with origins
+    # The weight that a component would get in a blend with those fitted before it.
+    estimate_weight: Callable[[Component], float] = lambda _: 1.0
+
+    def wrap_components(self, wrap: Callable[[Component], Component]) -> Problem:
+        """Return the problem of a fitter whose result enters the blend through `wrap`."""
+        return self._replace(estimate_weight=lambda inner: self.estimate_weight(wrap(inner)))
 
     @property
     def target_columns_by_lead(self) -> np.ndarray:

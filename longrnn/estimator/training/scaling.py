@@ -1,6 +1,7 @@
 """Each series' level and scale: the blocks that give them, and components that work in them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -92,8 +93,9 @@ def fit_standardized(fitter: ComponentFitter, problem: Problem) -> Component | N
     """Fit a component to the targets as the encoding of `problem` has standardized them."""
     if not (history := problem.history) or not history.standardized_table:
         return fitter(problem)
-    component = fitter(problem._replace(table=history.standardized_table))
-    return component and restore_units(component, problem, history.levels, history.scales)
+    restore = partial(restore_units, problem=problem, levels=history.levels, scales=history.scales)
+    component = fitter(problem.wrap_components(restore)._replace(table=history.standardized_table))
+    return component and restore(component)
 
 
 def restore_units(

@@ -1,14 +1,76 @@
 """Weights for the candidates of a blend, from their out-of-fold errors."""
 
+from collections.abc import Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from longrnn.core.sequences import compute_step_indices
+from longrnn.estimator.training.error_scales import (
+    compute_loss_scales,
+    compute_recency_weights,
+    sample_lead_indices,
+    select_rows,
+)
+from longrnn.estimator.training.problem import Component, Problem
 from longrnn.estimator.training.ridge import compute_fold_grams
 
 CLEAR_GAIN = 0.2  # in log MSE, about 10% of the RMSE
 CHANCE_GAIN = 10.0  # divided by the rows: the further gain that a short record must show
 MIN_T_STATISTIC = 2.0  # of a smaller gain, across the folds
+
+
+def mark_settled_rows(problem: Problem, components: list[Component]) -> np.ndarray:
+    """Mark the rows at which no window is padded, and at least the later half of each series.
+
+    Errors before them can be far larger than all later ones, and say little about those.
+    """
+    lengths, window = np.diff(problem.table.offsets), max(each.window for each in components)
+    starts = np.minimum(window - 1, problem.training_lengths // 2)
+    return np.asarray(compute_step_indices(lengths) >= np.repeat(starts, lengths))
+
+
+def estimate_weight(problem: Problem, others: list[Component], component: Component) -> float:
+    """Return the weight of `component` beside `others`, for the target that gives it most."""
+    weights, _ = blend_components(problem, [component, *others], sample_lead_indices(problem))
+    return float(np.sum([weights[name] for name in component.candidates], 0).mean(0).max())
+
+
+def blend_components(
+    problem: Problem, components: list[Component], lead_indices: Sequence[int]
+) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Return each candidate's weights, (leads, targets), and the blend, (rows, leads, targets)."""
+    ordered = sorted(components, key=lambda component: not component.is_naive)
+    candidates = {name: each for c in ordered for name, each in c.candidates.items()}
+    naive_count = sum(len(component.candidates) for component in ordered if component.is_naive)
+    (row_count, target_count), folds = problem.table.targets.shape, problem.folds
+    weights = np.empty((len(candidates), len(lead_indices), target_count))
+    blend = np.empty((row_count, *weights.shape[1:]))
+    factors, is_settled = np.ones((row_count, target_count)), mark_settled_rows(problem, components)
+    if problem.history:
+        recency = compute_recency_weights(problem)[:, None]
+        factors = np.sqrt(recency) / compute_loss_scales(problem)[0]
+    for position, index in enumerate(lead_indices):
+        lead = problem.leads[index]
+        y_true, lead_folds = problem.shift_targets(lead), folds.shift_to_lead(lead)
+        predictions = np.stack([each.get_lead(index) for each in candidates.values()], axis=-1)
+        for target in range(target_count):
+            errors = (predictions[:, target] - y_true[:, target, None]) * factors[:, target, None]
+            errors[~select_rows(~np.isnan(y_true[:, target]), is_settled)] = np.nan
+            fit_weights = partial(
+                fit_stacking_weights,
+                folds=lead_folds[:, target],
+                fold_count=folds.fold_count,
+                naive_count=naive_count,
+            )
+            fitted = fit_weights(errors)
+            # Among many series some are always erratic, so large errors count only linearly.
+            if len(problem.table.series) > 1:
+                fitted = fit_weights(errors / np.sqrt(np.maximum(abs(errors @ fitted), 1))[:, None])
+            weights[:, position, target] = fitted
+        blend[:, position] = np.vecdot(predictions, weights[:, position].T)
+    return dict(zip(candidates, weights, strict=True)), blend
 
 
 def fit_stacking_weights(

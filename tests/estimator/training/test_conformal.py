@@ -9,7 +9,8 @@ from longrnn.estimator.blocks import Limits
 from longrnn.estimator.blocks.intervals import AgeProfile, Calibration
 from longrnn.estimator.data.request import build_request
 from longrnn.estimator.data.settings import build_settings
-from longrnn.estimator.training.conformal import calibrate_interval, infer_target_range
+from longrnn.estimator.training.conformal import calibrate_interval
+from longrnn.estimator.training.limits import infer_target_range
 
 DISCHARGE = np.random.default_rng(0).lognormal(size=500)
 

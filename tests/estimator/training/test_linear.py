@@ -5,7 +5,7 @@ import pytest
 
 from longrnn.core.sequences import RaggedSequences
 from longrnn.estimator.blocks.block import Rows
-from longrnn.estimator.blocks.linear_filter import LinearFilter, compute_filter_terms
+from longrnn.estimator.blocks.linear.linear_filter import LinearFilter, compute_filter_terms
 from longrnn.estimator.data.folds import NO_FOLD
 from longrnn.estimator.training.network.linear_fit import fit_linear_filter
 

@@ -1,5 +1,6 @@
 """The search's decisions, on a trainer whose errors are given."""
 
+import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -30,10 +31,16 @@ class StubTrainer:
         return [Member(index, stage + 1, None, mse, np.ones(1), curve) for index in indices]
 
 
-def run_search(errors, training_rmse=1.0, shape=(50_000, 2), log=None, **settings):
+def run_search(
+    errors, training_rmse=1.0, shape=(50_000, 2), log=None, linear_rmse=1.0, weight=1.0, **settings
+):
     trainer = StubTrainer({"regularized": [0.5, 0.49]} | errors, training_rmse, shape)
+    rivals = SimpleNamespace(
+        compute_rmse_ratio=lambda members: members[0].held_out_mse[0] ** 0.5 / linear_rmse,
+        estimate_weight=lambda result: weight,
+    )
     result = RecipeSearch(
-        trainer, build_settings(settings).training, log or NoteLog()
+        trainer, build_settings(settings).training, log or NoteLog(), rivals
     ).train_ensemble()
     assert [member.weights for member in result.members] == list(range(len(result.members)))
     assert {member.stage_count for member in result.members} == {len(result.stages)}
@@ -64,10 +71,31 @@ def test_recipe_length_and_members_follow_the_errors(errors, recipe, updates, me
     assert log.notes[0].text.startswith(f"Recipe: {recipe},")
 
 
+@pytest.mark.parametrize("regularized_rmse", [0.5, 1.4])  # with and without skill
+@pytest.mark.parametrize("percent_lower", [0, 9, 11, 15, 30])
+def test_the_note_denies_a_clear_gain_only_beside_a_small_one(regularized_rmse, percent_lower):
+    precise_rmse, log = regularized_rmse * (1 - percent_lower / 100), NoteLog()
+    run_search({"regularized": [regularized_rmse] * 2, "precise": [precise_rmse] * 2}, log=log)
+    note = log.notes[0].text
+    assert re.search(rf"\b{percent_lower}% (lower|higher) with precise", note)
+    assert ("no other is clearly better" in note) == (percent_lower < 10)
+
+
 @pytest.mark.parametrize(("errors", "stage_count"), [([0.3, 0.29], 1), ([0.1, 0.099], 2)])
 def test_overfitting_prevents_longer_training_only_on_noisy_data(errors, stage_count):
     result, _ = run_search({"precise": errors}, training_rmse=0.01)
     assert len(result.stages) == stage_count
+
+
+@pytest.mark.parametrize(("linear_rmse", "stage_count"), [(0.01, 2), (0.02, 3)])
+def test_training_stops_unless_on_course_to_rival_the_linear_model(linear_rmse, stage_count):
+    result, _ = run_search({"precise": [0.3, 0.1, 0.05]}, linear_rmse=linear_rmse)
+    assert len(result.stages) == stage_count
+
+
+@pytest.mark.parametrize(("weight", "member_count"), [(0, 5), (0.2, 10), (0.5, 20), (1, 20)])
+def test_members_are_added_in_proportion_to_their_weight(weight, member_count):
+    assert len(run_search({}, weight=weight)[0].members) == member_count
 
 
 def test_a_small_table_is_not_extended_and_a_wide_one_skips_other_recipes():

@@ -12,38 +12,47 @@ from longrnn.estimator.blocks import (
 )
 from longrnn.estimator.blocks.block import Block, Rows
 from longrnn.estimator.blocks.fitted_model import INPUTS
-from longrnn.estimator.data.folds import NO_FOLD
+from longrnn.estimator.data.folds import NO_FOLD, Folds
 from longrnn.estimator.training.problem import CHANGES, LAST_VALUES, Component, Estimate, Problem
 
 
-def fit_training_mean(problem: Problem) -> Component:
-    """A baseline only: the mean of a series' training values outside a value's fold.
+def compute_fold_means(values: np.ndarray, folds: Folds) -> np.ndarray:
+    """Average `values`, (rows, targets), outside each fold: (1 + series, folds + 1, targets).
 
-    A series that has none gets the mean of all series.
+    The first row is of all series together, and stands in for one without such values. The last
+    column, which NO_FOLD indexes, is of all folds.
     """
-    table, folds, name = problem.table, problem.folds, "training_mean"
-    series, means = compute_series_indices(table.offsets), []
-    shape = len(table.series), folds.fold_count + 1
-    for values, column in zip(table.targets.T, folds.by_value.T, strict=True):
+    series, means = compute_series_indices(folds.offsets), []
+    shape = len(folds.offsets) - 1, folds.fold_count + 1
+    for target_values, column in zip(values.T, folds.by_value.T, strict=True):
         rows = np.flatnonzero(column != NO_FOLD)
         cells = np.ravel_multi_index((series[rows], column[rows]), shape)
         inside = (
-            np.bincount(cells, each, np.prod(shape)).reshape(shape) for each in (values[rows], None)
+            np.bincount(cells, each, np.prod(shape)).reshape(shape)
+            for each in (target_values[rows], None)
         )
         sums, counts = (each.sum(axis=1, keepdims=True) - each for each in inside)
         pooled = sums.sum(axis=0) / counts.sum(axis=0)
         means.append(np.vstack([pooled, np.where(counts, sums / np.maximum(counts, 1), pooled)]))
-    by_fold = np.stack(means, axis=-1)  # (1 + series, folds + 1, targets); NO_FOLD indexes all
+    return np.stack(means, axis=-1)
 
-    def get_lead(index: int) -> np.ndarray:
-        lead_folds = folds.shift_to_lead(problem.leads[index])
-        return by_fold[1 + series[:, None], lead_folds, np.arange(len(means))]
 
+def select_fold_means(means: np.ndarray, folds: Folds, lead: int) -> np.ndarray:
+    """Return the `compute_fold_means` that exclude the value `lead` steps after each row."""
+    series = compute_series_indices(folds.offsets)[:, None]
+    return np.asarray(means[1 + series, folds.shift_to_lead(lead), np.arange(means.shape[2])])
+
+
+def fit_training_mean(problem: Problem) -> Component:
+    """A baseline only: the mean of a series' training values outside a value's fold."""
+    table, folds, name = problem.table, problem.folds, "training_mean"
+    means = compute_fold_means(table.targets, folds)
     indices = {
         each: index for index, each in enumerate(table.series, 1) if problem.has_named_series
     }
-    block = SeriesConstants(values=by_fold[:, NO_FOLD], indices=indices)
-    return Component({name: block}, {}, {name: Estimate(name, get_lead)})
+    block = SeriesConstants(values=means[:, NO_FOLD], indices=indices)
+    estimate = Estimate(name, lambda index: select_fold_means(means, folds, problem.leads[index]))
+    return Component({name: block}, {}, {name: estimate})
 
 
 def fit_last_value(problem: Problem) -> Component:

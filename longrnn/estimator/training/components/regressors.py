@@ -1,31 +1,35 @@
 """The rows of the autoregression: their terms, outputs and weights."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from longrnn.core.sequences import ceil_divide
 from longrnn.estimator.blocks.columns import compute_target_ages
+from longrnn.estimator.blocks.linear.regression import Compression, build_known_terms
 from longrnn.estimator.data.folds import NO_FOLD
+from longrnn.estimator.training.components.known_inputs import KnownInputs, encode_known_inputs
 from longrnn.estimator.training.error_scales import (
     compute_loss_scales,
     compute_recency_weights,
     fit_seasonal_scale,
 )
-from longrnn.estimator.training.problem import Encoding, Problem
+from longrnn.estimator.training.problem import Problem
 from longrnn.estimator.training.ridge import FoldGrams, compute_fold_grams
 
 CHUNK_ROWS = 4096
 MAX_FITTED_ROWS = 120_000  # of all targets together; more are subsampled
-MAX_KNOWN_TERMS = 320  # past and future values of all known inputs
-MIN_ROWS_PER_TERM = 10
 MIN_OUTLIER_SIZE = 0.5  # of a row's residuals, in its scale; beyond it the loss is linear
+
+type Transformation = Callable[[np.ndarray], np.ndarray]
 
 
 class Regressors(NamedTuple):
     """The terms are past targets, then past and future known inputs, each less its last value.
 
-    Coefficients are (folds + 1, terms, leads), like those of a `RidgeFit`.
+    Coefficients are (folds + 1, terms, leads), like those of a `RidgeFit`. Changes are out-of-fold
+    predictions less the last value, (leads, rows, targets), and are never compressed.
     """
 
     problem: Problem
@@ -33,50 +37,38 @@ class Regressors(NamedTuple):
     outputs: np.ndarray  # (rows, targets): the training targets, gaps interpolated
     scales: np.ndarray  # (rows, targets): of the errors
     weights: np.ndarray  # (rows, targets): of the errors in that scale
-    known_columns: tuple[Encoding, np.ndarray]
-    known_steps: np.ndarray  # from the origin: the past ones, newest first, then the leads
-    known_scales: np.ndarray  # (rows, targets): turn a standardized input into a target's units
+    recent_scales: np.ndarray  # (rows, targets): from the past alone, as a `Regression` reads them
+    known: KnownInputs | None
+    median_length: int = 0  # of the window that centers a `Compression`; 0 for none
 
     @classmethod
     def from_problem(cls, problem: Problem) -> Regressors:
-        history, encoding, leads = problem.history, problem.known_encoding, problem.leads
+        history = problem.history
         assert history is not None
-        features = encoding.encoder.features if encoding else []
-        columns = np.flatnonzero([feature.column in problem.known for feature in features])
-        max_terms = min(MAX_KNOWN_TERMS, problem.is_training.sum() // MIN_ROWS_PER_TERM)
-        lag_count = min(2 * len(leads), max_terms // max(1, len(columns)) - len(leads))
+        means, scales = compute_loss_scales(problem)
+        # Before a series' first change, its terms would be in the units of the other series.
+        has_scale = scales > means / 2
         return cls(
             problem,
             history.last_values,
             _interpolate_targets(problem),
-            compute_loss_scales(problem)[1],
-            np.tile(compute_recency_weights(problem)[:, None], history.last_values.shape[1]),
-            (encoding or problem.encoding, columns if lag_count > 0 else columns[:0]),
-            np.r_[-1 - np.arange(lag_count), leads],
+            scales,
+            compute_recency_weights(problem)[:, None] * has_scale,
             fit_seasonal_scale(problem)[1],
+            encode_known_inputs(problem),
         )
 
     @property
     def known_term_count(self) -> int:
-        return len(self.known_columns[1]) * len(self.known_steps)
+        return int(self.count_known_terms_by_lead()[-1])
 
     def count_known_terms_by_lead(self) -> np.ndarray:
         """Return how many of the known inputs' terms lie at or before each lead."""
-        counts = (self.known_steps <= self.problem.leads[:, None]).sum(axis=1)
-        return np.asarray(counts * len(self.known_columns[1]))
-
-    def drop_known_inputs(self) -> Regressors:
-        encoding, columns = self.known_columns
-        return self._replace(known_columns=(encoding, columns[:0]))
+        leads = self.problem.leads
+        return self.known.count_terms(leads) if self.known else np.zeros_like(leads)
 
     def drop_recency(self) -> Regressors:
         return self._replace(weights=self.weights / compute_recency_weights(self.problem)[:, None])
-
-    def build_centering(self, window: int) -> np.ndarray:
-        """Return the map of [terms, outputs] that subtracts the window's mean from the window."""
-        centering = np.eye(window + self.known_term_count + len(self.problem.leads))
-        centering[:window, :window] -= 1 / window
-        return centering
 
     def compute_shared_grams(
         self, is_used: np.ndarray, window: int, changes: np.ndarray | None = None
@@ -95,15 +87,18 @@ class Regressors(NamedTuple):
             by_target.append(self.compute_grams(target, rows, window, changes))
         return FoldGrams(*(sum(each[1:], each[0]) for each in zip(*by_target, strict=True)))
 
-    def reduce_outlier_weights(self, changes: np.ndarray) -> Regressors:
-        """Reweight by the residuals of `changes`: one step from squared to absolute errors."""
+    def compute_error_sizes(self, changes: np.ndarray) -> np.ndarray:
+        """Return the RMSE of `changes` over the leads, in `scales`: (rows, targets)."""
         squares, counts = np.zeros((2, *self.values.shape))
         for lead, predicted in zip(self.problem.leads, changes, strict=True):
             residuals = self.problem.shift_targets(lead) - self.values - predicted
             squares += np.square(np.nan_to_num(residuals / self.scales))
             counts += ~np.isnan(residuals)
-        sizes = np.sqrt(squares / np.maximum(counts, 1))
-        return self._replace(weights=self.weights / np.maximum(sizes, MIN_OUTLIER_SIZE))
+        return np.sqrt(squares / np.maximum(counts, 1))
+
+    def reduce_outlier_weights(self, error_sizes: np.ndarray) -> Regressors:
+        """Take one step of reweighting from squared toward absolute errors."""
+        return self._replace(weights=self.weights / np.maximum(error_sizes, MIN_OUTLIER_SIZE))
 
     def compute_grams(
         self, target: int, rows: np.ndarray, window: int, changes: np.ndarray | None = None
@@ -122,15 +117,16 @@ class Regressors(NamedTuple):
             *((chunk, False) for chunk in _split_rows(rows[is_padded])),
             *((chunk, True) for chunk in _split_rows(rows[~is_padded])),
         ):
+            terms, compress, _ = self._build_terms(target, chunk, window)
             outputs = _gather_leads(self.outputs[:, target], problem, chunk, np.nan)
-            outputs -= self.values[chunk, target, None]
+            outputs = compress(outputs - self.values[chunk, target, None])
             if changes is not None:  # a missing value has no prediction, and no residual
-                outputs = np.nan_to_num(outputs - changes[:, chunk, target].T) + 0 * outputs
+                predicted = compress(changes[:, chunk, target].T)
+                outputs = np.nan_to_num(outputs - predicted) + 0 * outputs
             filled_share = np.minimum((chunk - _find_bounds(problem, chunk)[0] + 1) / window, 1)
             factors = (
                 np.sqrt(self.weights[chunk, target]) * filled_share / self.scales[chunk, target]
             )
-            terms = self._build_terms(target, chunk, window)
             spans = _gather_leads(folds.by_row[:, target], problem, chunk, NO_FOLD)
             columns = np.c_[terms, outputs] * factors[:, None]
             grams = compute_fold_grams(columns, spans[:, 0], folds.fold_count, spans[:, -1])
@@ -139,42 +135,74 @@ class Regressors(NamedTuple):
         return total
 
     def predict_changes(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return the out-of-fold changes from the last value: (leads, rows, targets)."""
-        changes = np.full((coefficients.shape[2], *self.values.shape), np.nan)
-        rows, window = (
-            np.flatnonzero(self.problem.is_training),
-            coefficients.shape[1] - self.known_term_count,
-        )
+        """Return the changes by `coefficients`."""
+        changes = np.full((coefficients.shape[2], *self.values.shape), np.nan, np.float32)
         for target in range(self.values.shape[1]):
-            for chunk in _split_rows(rows):
-                changes[:, chunk, target] = self.predict_rows(target, chunk, window, coefficients).T
+            rows = np.flatnonzero(self.problem.is_training)
+            self.update_changes(changes, target, rows, coefficients, is_residual=False)
         return changes
 
-    def predict_rows(
-        self, target: int, rows: np.ndarray, window: int, coefficients: np.ndarray
-    ) -> np.ndarray:
-        """Predict each value, (rows, leads), without its fold. It is NaN if it has none."""
-        folds = self.problem.folds
-        terms = self._build_terms(target, rows, window)
-        value_folds = _gather_leads(folds.by_value[:, target], self.problem, rows, NO_FOLD)
-        changes = np.full(value_folds.shape, np.nan)
-        for fold in range(folds.fold_count):
-            used = (is_held_out := value_folds == fold).any(axis=1)
-            changes[is_held_out] = (terms[used] @ coefficients[fold])[is_held_out[used]]
-        return changes
+    def update_changes(
+        self,
+        changes: np.ndarray,
+        target: int,
+        rows: np.ndarray,
+        coefficients: np.ndarray,
+        is_residual: bool = True,
+    ) -> None:
+        """Add to `changes` at the origins `rows`, or set them. A value without a fold gets NaN."""
+        folds, window = self.problem.folds, coefficients.shape[1] - self.known_term_count
+        for chunk in _split_rows(rows):
+            terms, compress, expand = self._build_terms(target, chunk, window)
+            value_folds = _gather_leads(folds.by_value[:, target], self.problem, chunk, NO_FOLD)
+            output = np.full(value_folds.shape, np.nan)
+            for fold in range(folds.fold_count):
+                used = (is_held_out := value_folds == fold).any(axis=1)
+                output[is_held_out] = (terms[used] @ coefficients[fold])[is_held_out[used]]
+            if is_residual:
+                output += compress(changes[:, chunk, target].T)
+            changes[:, chunk, target] = expand(output).T
 
-    def _build_terms(self, target: int, rows: np.ndarray, window: int) -> np.ndarray:
-        """A series' first and last rows pad it."""
+    def _build_terms(
+        self, target: int, rows: np.ndarray, window: int
+    ) -> tuple[np.ndarray, Transformation, Transformation]:
+        """Return the terms, the compression and its inverse. A series' end rows pad it."""
         first_rows, ends = (each[:, None] for each in _find_bounds(self.problem, rows))
-        values, (encoding, columns) = self.values[:, target], self.known_columns
-        history = (
-            values[np.maximum(rows[:, None] - np.arange(window), first_rows)] - values[rows, None]
-        )
-        if not len(columns):
-            return history
-        steps = np.clip(rows[:, None] + self.known_steps, first_rows, ends - 1)
-        known = encoding.x[steps[..., None], columns] - encoding.x[rows[:, None, None], columns]
-        return np.c_[history, known.reshape(len(rows), -1) * self.known_scales[rows, target, None]]
+        values, scales = self.values[:, target], self.recent_scales[rows, target]
+        lags = np.arange(max(window, self.median_length))
+        terms = values[np.maximum(rows[:, None] - lags, first_rows)] - values[rows, None]
+        compress: Transformation = np.asarray
+        expand = compress
+        if self.median_length:
+            compression = Compression.from_window(terms[:, : self.median_length], scales)
+            compress, expand = compression.compress_values, compression.expand_values
+        terms = compress(terms[:, :window])
+        if known := self.known:
+            steps = np.clip(rows[:, None] + known.steps, first_rows, ends - 1)
+            deviations = known.values[steps] - known.values[rows, None]
+            terms = np.c_[terms, build_known_terms(deviations, scales, known.slopes[rows, target])]
+        return terms, compress, expand
+
+
+def center_grams(grams: FoldGrams, window: int, first_output: int | None = None) -> FoldGrams:
+    """Subtract the mean of the first `window` columns from them, and from `first_output` on."""
+    is_centered = np.arange(size := grams.held_out.shape[1]) < window
+    is_centered[first_output or size :] = True
+
+    def center_matrices(matrices: np.ndarray) -> np.ndarray:
+        means = matrices[:, :window].mean(axis=1)
+        means -= means[:, :window].mean(axis=1, keepdims=True) / 2 * is_centered
+        update = means[:, None] * is_centered[:, None]
+        return np.asarray(matrices - update - update.mT)
+
+    return FoldGrams(*map(center_matrices, grams))
+
+
+def center_coefficients(coefficients: np.ndarray, window: int) -> np.ndarray:
+    """Convert the `coefficients` of a centered window to those of the window itself."""
+    result = coefficients.copy()
+    result[:, :window] -= result[:, :window].mean(axis=1, keepdims=True)
+    return result
 
 
 def _split_rows(rows: np.ndarray) -> list[np.ndarray]:

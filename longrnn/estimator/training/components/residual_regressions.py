@@ -1,4 +1,4 @@
-"""Regressions on the shared autoregression's residuals: by series, then by time of day.
+"""Regressions on the shared autoregression's residuals: by series and by time of day.
 
 Each is kept only if it lowers the out-of-fold loss, and its penalty shrinks it toward zero.
 """
@@ -8,7 +8,11 @@ import numpy as np
 from longrnn.core.sequences import ceil_divide
 from longrnn.estimator.blocks.columns import compute_day_periods
 from longrnn.estimator.data.folds import NO_FOLD
-from longrnn.estimator.training.components.regressors import Regressors
+from longrnn.estimator.training.components.regressors import (
+    Regressors,
+    center_coefficients,
+    center_grams,
+)
 from longrnn.estimator.training.cycles import count_day_steps
 from longrnn.estimator.training.ridge import (
     FoldGrams,
@@ -43,14 +47,11 @@ def fit_period_coefficients(
     period_count = min(count_day_steps(problem.table), MAX_PERIODS)
     if period_count == 1 or len(problem.leads) == 1 or problem.config.cycles == "none":
         return None
-    periods, centering = (
-        compute_day_periods(problem.table, period_count),
-        regressors.build_centering(window),
-    )
+    periods = compute_day_periods(problem.table, period_count)
 
     def compute_grams(period: int) -> FoldGrams:
         grams = regressors.compute_shared_grams(periods == period, window, changes)
-        return FoldGrams(*(centering @ each @ centering for each in grams))
+        return center_grams(grams, window)
 
     losses = np.zeros(1 + len(PENALTIES))
     for period in range(0, period_count, ceil_divide(period_count, SEARCHED_PERIODS)):
@@ -67,12 +68,10 @@ def fit_period_coefficients(
             grams := compute_grams(period), term_count, [np.array(penalty)]
         )
         fit = restrict_terms(fit, grams, np.array(penalty), term_counts)
-        results.append((coefficients := centering[:term_count, :term_count] @ fit.coefficients)[-1])
+        results.append((coefficients := center_coefficients(fit.coefficients, window))[-1])
         rows = np.flatnonzero((periods == period) & problem.is_training)
         for target in range(changes.shape[2]):
-            changes[:, rows, target] += regressors.predict_rows(
-                target, rows, window, coefficients
-            ).T
+            regressors.update_changes(changes, target, rows, coefficients)
     return np.array(results)
 
 
@@ -89,8 +88,7 @@ def fit_series_kernels(
     candidates = np.argsort(-lengths, kind="stable")[: min(series_count, np.count_nonzero(lengths))]
     if len(candidates) * target_count < 2 or not (problem.has_named_series or len(lengths) == 1):
         return {}
-    regressors = regressors.drop_known_inputs()
-    centering = regressors.build_centering(window)
+    regressors = regressors._replace(known=None, median_length=0)
 
     def list_rows(series: int) -> np.ndarray:
         return table.offsets[series] + np.arange(lengths[series])
@@ -98,9 +96,8 @@ def fit_series_kernels(
     def fit_penalties(series: int, target: int, penalties: list[float]) -> list[RidgeFit]:
         rows = list_rows(series)
         rows = rows[problem.folds.by_value[rows, target] != NO_FOLD]
-        grams = regressors.compute_grams(target, rows, window, changes)
-        centered = FoldGrams(*(centering @ each @ centering for each in grams))
-        return list(generate_ridge_fits(centered, window, map(np.array, penalties)))
+        grams = center_grams(regressors.compute_grams(target, rows, window, changes), window)
+        return list(generate_ridge_fits(grams, window, map(np.array, penalties)))
 
     sample_size = max(MIN_SEARCHED_SERIES, int(SEARCH_OPERATIONS / window**3))
     losses = np.zeros(1 + len(PENALTIES))
@@ -116,9 +113,7 @@ def fit_series_kernels(
         kernel = kernels[table.series[series]] = np.empty((target_count, window, lead_count))
         for target in range(target_count):
             (fit,), rows = fit_penalties(series, target, [penalty]), list_rows(series)
-            coefficients = centering[:window, :window] @ fit.coefficients
-            changes[:, rows, target] += regressors.predict_rows(
-                target, rows, window, coefficients
-            ).T
+            coefficients = center_coefficients(fit.coefficients, window)
+            regressors.update_changes(changes, target, rows, coefficients)
             kernel[target] = coefficients[-1]
     return kernels

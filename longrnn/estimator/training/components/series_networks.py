@@ -14,6 +14,7 @@ from longrnn.estimator.blocks.fitted_model import ERROR_SCALES, LEVELS, SCALES
 from longrnn.estimator.data.folds import MIN_FOLD_VALUES
 from longrnn.estimator.data.notes import NoteLog
 from longrnn.estimator.data.splits import average_by_series, list_window_rows, take_rows
+from longrnn.estimator.training.components.naive import compute_fold_means, select_fold_means
 from longrnn.estimator.training.network.network import apply_defaults, fit_network
 from longrnn.estimator.training.problem import Component, Estimate, Problem
 from longrnn.estimator.training.scaling import restore_units
@@ -41,7 +42,19 @@ def separate_series(problem: Problem, pooled: Component) -> Component:
     row_levels, row_scales = levels[positions[series]], scales[positions[series]]
     standardized = (targets - row_levels) / np.where(row_scales > 0, row_scales, 1)
     component = _fit_groups(problem, pooled, groups, standardized, levels[0], scales[0])
-    component = restore_units(component, problem, row_levels, row_scales)
+    # A network of one series learns its level from the other folds. A shared one is given it.
+    is_shared = np.isin(series, groups[-1])[:, None] & (len(groups[-1]) > 1)
+    mean, square = (
+        select_fold_means(compute_fold_means(each, problem.folds), problem.folds, 0)
+        for each in (standardized, np.square(standardized))
+    )
+    deviation = np.sqrt(np.maximum(square - np.square(mean), 0))
+    component = restore_units(
+        component,
+        problem,
+        row_levels + np.where(is_shared, row_scales * mean, 0),
+        row_scales * np.where(is_shared, deviation, 1),
+    )
 
     pooled_errors, errors = (
         np.abs(each.candidates["network"].get_lead(0) - targets) for each in (pooled, component)

@@ -1,5 +1,7 @@
 """A simulation from the known inputs, plus a forecast of its residuals from their recent past."""
 
+from functools import partial
+
 import numpy as np
 
 from longrnn.estimator.blocks import Encoder, LinearFilter, Lookahead, Term, WeightedSum
@@ -23,7 +25,7 @@ def fit_simulation(problem: Problem) -> Component | None:
 
 
 def _fit_corrected_simulation(problem: Problem) -> Component | None:
-    table, leads, config = problem.table, problem.leads, problem.config
+    table, config = problem.table, problem.config
     if not (encoding := problem.known_encoding):
         return None
     inputs = list_input_names(encoding.encoder.features)
@@ -31,9 +33,15 @@ def _fit_corrected_simulation(problem: Problem) -> Component | None:
         return None  # the autoregression follows those, and each series' own profile
     names = ", ".join(inputs)
     problem.log.add_training_note(f"Training a simulation from the known inputs: {names}.")
-    component = fit_network(
-        problem, encoding, np.zeros(1, np.int64), config if problem.known else reduce_effort(config)
+    config = config if problem.known else reduce_effort(config)
+    correct = partial(_correct_simulation, problem)
+    return correct(
+        fit_network(problem.wrap_components(correct), encoding, np.zeros(1, np.int64), config)
     )
+
+
+def _correct_simulation(problem: Problem, component: Component) -> Component:
+    table, leads = problem.table, problem.leads
     (network,) = component.candidates.values()
     simulated = network.get_lead(0)
     correction_blocks, get_correction = _fit_correction(problem, network.block, simulated)
@@ -42,7 +50,7 @@ def _fit_corrected_simulation(problem: Problem) -> Component | None:
         future = shift_within_series(simulated, table.offsets, leads[index], np.nan)
         return future + get_correction(index)
 
-    blocks = encoding.blocks | component.blocks | correction_blocks
+    blocks = component.blocks | correction_blocks
     blocks["lookahead"] = Lookahead(inputs=(network.block,), leads=leads.tolist())
     blocks["simulation"] = WeightedSum.from_terms(
         [Term("lookahead"), Term("correction")], np.zeros((len(leads), simulated.shape[1]))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from longrnn.core.sequences import RaggedSequences
-from longrnn.estimator.blocks.linear_filter import LinearFilter, compute_filter_terms
+from longrnn.estimator.blocks.linear.linear_filter import LinearFilter, compute_filter_terms
 from longrnn.estimator.data.folds import NO_FOLD
 from longrnn.estimator.training.ridge import FoldGrams, generate_ridge_fits
 

@@ -5,7 +5,7 @@ Every decision depends on the training rows and the seed alone. docs/method.md h
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -29,6 +29,8 @@ NOISY_RMSE = 0.2  # in target standard deviations; above it, overfitting is take
 OVERFIT_RATIO = 1.25  # of the held-out RMSE to the training RMSE
 MIN_ROWS_PER_FEATURE = 20  # for a recipe with little regularization to be tried
 MIN_LONG_MEMORY_ROWS = 1024  # in the longest series
+MAX_RMSE_RATIO = 2.0  # to the linear filter's, that a further stage must be on course to reach
+FULL_WEIGHT = 0.5  # in the blend; LSTMs with less get fewer members, in proportion
 
 
 class Trial(NamedTuple):
@@ -51,6 +53,16 @@ class SearchResult(NamedTuple):
     stages: list[TrainingConfig]
     members: list[Member]  # member i did not fit fold i % folds
     trials: list[TrialScore]
+
+
+class Rivals(Protocol):
+    """The other parts of the blend, beside which more training may be pointless."""
+
+    def compute_rmse_ratio(self, members: list[Member]) -> float:
+        """Return the out-of-fold RMSE of `members` over the linear filter's, at the best output."""
+
+    def estimate_weight(self, result: SearchResult) -> float:
+        """Return the weight that the LSTMs of `result` would get in the blend."""
 
 
 def _compute_geometric_rmse(mses: Sequence[Any]) -> float:
@@ -93,7 +105,10 @@ def _format_ratio(ratio: float) -> str:
 class RecipeSearch:
     """One search with the user's `config`. `train_ensemble` returns the trained members."""
 
-    def __init__(self, trainer: MemberTrainer, config: TrainingConfig, log: NoteLog) -> None:
+    def __init__(
+        self, trainer: MemberTrainer, config: TrainingConfig, log: NoteLog, rivals: Rivals
+    ) -> None:
+        self._rivals = rivals
         self._trainer, self._config, self._effort = trainer, config, EFFORTS[config.effort]
         self._all_folds, self._add_note = range(config.folds), log.add_training_note
         self._row_count = int(trainer.lengths.sum())
@@ -221,9 +236,18 @@ class RecipeSearch:
                 f"After {stage.updates:,} more updates, the out-of-fold RMSE is "
                 f"{_format_ratio(ratio)}{'' if ratio < 1 else ', so they are discarded'}."
             )
-            if ratio < 1:
-                trial = longer
+            previous, trial = trial, longer if ratio < 1 else trial
             if ratio >= CLEAR_GAIN_RATIO:
+                break
+            before, after = (
+                self._rivals.compute_rmse_ratio([*each.members.values()])
+                for each in (previous, trial)
+            )
+            if after * min(1, after / before) > MAX_RMSE_RATIO:
+                self._add_note(
+                    f"Training stops, as the LSTMs' RMSE is still {after:.3g} times the linear "
+                    "model's, and falls too slowly."
+                )
                 break
         return trial
 
@@ -237,9 +261,21 @@ class RecipeSearch:
             return 1
         if len(trial.stages) == 1 or trial.stages[0].recipe == "regularized":
             cost = self._compute_update_cost() * compute_row_growth(self._config, self._row_count)
-            return math.ceil(self._effort.members / math.sqrt(cost))
-        budget = self._compute_update_budget(trial.stages[0])
-        return int(np.clip(budget // (2 * count_updates(trial.stages)), 1, self._effort.members))
+            count = math.ceil(self._effort.members / math.sqrt(cost))
+        else:
+            budget = self._compute_update_budget(trial.stages[0])
+            count = min(budget // (2 * count_updates(trial.stages)), self._effort.members)
+        if count <= 1:
+            return 1
+        weight = self._rivals.estimate_weight(
+            SearchResult(trial.stages, [*trial.members.values()], self._trials)
+        )
+        if (reduced := max(1, math.ceil(count * weight / FULL_WEIGHT))) < count:
+            self._add_note(
+                f"The LSTMs would get {weight:.0%} of the weight, so each fold has {reduced} "
+                f"in place of {count}."
+            )
+        return min(reduced, count)
 
 
 def count_updates(stages: Sequence[TrainingConfig]) -> int:
