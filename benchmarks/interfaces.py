@@ -51,7 +51,7 @@ COMMANDS = (
 )
 WARM_UP_COMMANDS = (  # which compile the kernels
     "longrnn fit weather.csv heads.csv --target head --updates 1 --out model",
-    "longrnn predict model next_week.csv --out next.csv",
+    "longrnn predict model next_week.csv --out warm_up.csv",
     "longrnn fit weather.csv heads.csv --target head --leads 2 --updates 1 --out forecaster",
 )
 
@@ -152,7 +152,7 @@ def time_table(directory, name):
     series = " --series id" if len(lengths) > 1 else ""
     for command in (
         f"fit in.csv --target y{series} --recipe regularized --out model",
-        "predict model in.csv --out out.csv",
+        f"predict model in.csv --out {name}.csv",
     ):
         yield [f"{name}: {command.split()[0]}", time_command(f"longrnn {command}", directory)]
 
