@@ -9,7 +9,6 @@ import numpy as np
 from longrnn.core.sequences import compute_step_indices
 from longrnn.estimator.training.error_scales import (
     compute_loss_scales,
-    compute_recency_weights,
     sample_lead_indices,
     select_rows,
 )
@@ -49,8 +48,7 @@ def blend_components(
     blend = np.empty((row_count, *weights.shape[1:]))
     factors, is_settled = np.ones((row_count, target_count)), mark_settled_rows(problem, components)
     if problem.history:
-        recency = compute_recency_weights(problem)[:, None]
-        factors = np.sqrt(recency) / compute_loss_scales(problem)[0]
+        factors /= compute_loss_scales(problem)[0]
     for position, index in enumerate(lead_indices):
         lead = problem.leads[index]
         y_true, lead_folds = problem.shift_targets(lead), folds.shift_to_lead(lead)
