@@ -38,7 +38,8 @@ class Compression(NamedTuple):
     def compress_values(self, values: np.ndarray) -> np.ndarray:
         ratios = (values - self.center) / self.unit
         inner = np.clip(ratios, -MAX_LOGARITHMIC, MAX_LOGARITHMIC)
-        return self.unit * (np.arcsinh(inner) + (ratios - inner) / np.hypot(1, MAX_LOGARITHMIC))
+        asinh = np.log(inner + np.sqrt(inner * inner + 1))  # twice as fast as np.arcsinh
+        return self.unit * (asinh + (ratios - inner) / np.hypot(1, MAX_LOGARITHMIC))
 
     def expand_values(self, values: np.ndarray) -> np.ndarray:
         """Invert `compress_values`."""

@@ -41,7 +41,7 @@ def fit_autoregression(problem: Problem) -> Component:
     windows = [window for window in WINDOWS if window <= max(limit, WINDOWS[0])]
     own_window = max(each for each in windows if each <= MAX_OWN_WINDOW)
     regressors = _fit_pilot(problem, min(own_window, PILOT_WINDOW), own_window)
-    shared = _fit_shared(regressors, windows)
+    shared = _fit_shared(_select_weighting(regressors, own_window), windows)
     changes = regressors.predict_changes(shared)
     if regressors.median_length:  # the series' filters are added after the expansion
         by_period = fit_period_coefficients(regressors, changes, own_window)
@@ -85,17 +85,23 @@ def _fit_pilot(problem: Problem, window: int, median_length: int) -> Regressors:
     return linear.reduce_outlier_weights(sizes)
 
 
-def _fit_shared(regressors: Regressors, windows: list[int]) -> np.ndarray:
-    """Return the coefficients of the best of `windows`: (folds + 1, terms, leads).
+def _select_weighting(regressors: Regressors, window: int) -> Regressors:
+    """Weight rows by recency or equally, whichever predicts the recent ones better."""
+    equal, is_training = regressors.drop_recency(), regressors.problem.is_training
+    recent_grams, equal_grams = (
+        each.compute_shared_grams(is_training, window) for each in (regressors, equal)
+    )
+    recent_error, equal_error = (
+        _fit_window(regressors, grams, window, window).errors.sum()
+        for grams in (recent_grams, equal_grams._replace(held_out=recent_grams.held_out))
+    )
+    return equal if equal_error < recent_error else regressors
 
-    Rows are weighted by recency or equally, whichever predicts the recent ones better.
-    """
-    is_training, max_window = regressors.problem.is_training, windows[-1]
-    candidates = [regressors.compute_shared_grams(is_training, max_window)]
-    if len(windows) > 1:
-        equal = regressors.drop_recency().compute_shared_grams(is_training, max_window)
-        candidates.append(equal._replace(held_out=candidates[0].held_out))
-    fits = (_fit_window(regressors, grams, w, max_window) for grams in candidates for w in windows)
+
+def _fit_shared(regressors: Regressors, windows: list[int]) -> np.ndarray:
+    """Return the coefficients of the best of `windows`: (folds + 1, terms, leads)."""
+    grams = regressors.compute_shared_grams(regressors.problem.is_training, windows[-1])
+    fits = (_fit_window(regressors, grams, window, windows[-1]) for window in windows)
     return min(fits, key=lambda fit: fit.errors.sum()).coefficients
 
 
