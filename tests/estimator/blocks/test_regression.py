@@ -6,7 +6,7 @@ import pytest
 from support import QUICK
 
 import longrnn
-from longrnn.estimator.blocks import Window
+from longrnn.estimator.blocks import Slopes, Window
 from longrnn.estimator.blocks.block import Rows
 from longrnn.estimator.blocks.linear.regression import Compression
 from longrnn.estimator.training.components import autoregression
@@ -38,6 +38,12 @@ def test_expansion_inverts_compression_with_a_bounded_slope():
     assert (np.diff(values) / np.diff(compressed)).max() == pytest.approx(101**0.5)
 
 
+def test_slopes_share_the_effect_of_inputs_with_the_same_outlier():
+    moments = 1e20 * np.array([[1.0, 1, 3, 1, 1, 3]])
+    slopes = Slopes(input_count=2, target_count=1).run_from_start(Rows(np.arange(2)), moments)
+    np.testing.assert_allclose(slopes, [[1.5, 1.5]], rtol=1e-4)
+
+
 def test_centered_grams_are_those_of_centered_columns():
     columns = np.random.default_rng(0).normal(size=(1, 30, 7))
     centered = columns - columns[..., :3].mean(axis=2, keepdims=True) * [1, 1, 1, 0, 0, 1, 1]
@@ -66,3 +72,10 @@ def test_compression_finds_the_level_behind_spikes_better_than_a_filter(tmp_path
     compressed_rmse = compute_rmse("compressed")
     monkeypatch.setattr(autoregression, "MIN_COMPRESSION_GAIN", 1.0)
     assert compressed_rmse < 0.95 * compute_rmse("linear")
+
+
+def test_intermittent_demand_is_forecast_at_its_mean():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": (rng.random(2000) < 0.15) * rng.lognormal(2, 1, 2000)})
+    scores = longrnn.fit(frame, "y", leads=7, **QUICK).metrics["held_out"]["targets"]["y"]["scores"]
+    assert abs(scores["autoregression"]["bias"]) < 0.15 * frame.y.mean()

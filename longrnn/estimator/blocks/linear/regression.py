@@ -20,6 +20,7 @@ MAX_LOGARITHMIC = (
     10.0  # units; past it the compression is linear, so its inverse has a finite slope
 )
 SLOPE_PENALTY = 0.01  # added to the mean square of each standardized input's changes
+RELATIVE_PENALTY = 1e-5  # of that mean square, so that no outlier makes the equations singular
 
 
 class Compression(NamedTuple):
@@ -102,7 +103,8 @@ class Slopes(Block):
     def run(self, rows: Rows, state: StateArrays, *inputs: np.ndarray) -> np.ndarray:
         moments = inputs[0].reshape(len(inputs[0]), self.input_count, -1)
         gram, products = np.split(moments, [self.input_count], axis=2)
-        slopes = np.linalg.solve(gram + SLOPE_PENALTY * np.eye(self.input_count), products)
+        penalties = (SLOPE_PENALTY + RELATIVE_PENALTY * gram) * np.eye(self.input_count)
+        slopes = np.linalg.solve(gram + penalties, products)
         return slopes.mT.reshape(len(slopes), -1)
 
 

@@ -26,9 +26,8 @@ from longrnn.estimator.training.problem import CHANGES, Component, Estimate, Pro
 from longrnn.estimator.training.ridge import FoldGrams, RidgeFit, fit_ridge
 
 WINDOWS = (2, 8, 16, 32, 176, 344, 720)  # the candidates, in steps; 176 hours are over a week
-PILOT_WINDOW = 32  # of the first fit, whose residuals mark the outliers
 MAX_WINDOW_VALUES = 300_000_000  # training rows × targets × window
-MAX_OWN_WINDOW = 176  # of the regressions on the residuals
+MAX_OWN_WINDOW = 176  # of the pilot fit, and of the regressions on the residuals
 MIN_COMPRESSION_GAIN = 0.01  # the fall in the pilot's out-of-fold error that is required
 NAME = "autoregression"
 
@@ -40,7 +39,7 @@ def fit_autoregression(problem: Problem) -> Component:
     limit = min(typical_length / 4, MAX_WINDOW_VALUES / (lengths.sum() * target_count))
     windows = [window for window in WINDOWS if window <= max(limit, WINDOWS[0])]
     own_window = max(each for each in windows if each <= MAX_OWN_WINDOW)
-    regressors = _fit_pilot(problem, min(own_window, PILOT_WINDOW), own_window)
+    regressors = _fit_pilot(problem, own_window)
     shared = _fit_shared(_select_weighting(regressors, own_window), windows)
     changes = regressors.predict_changes(shared)
     if regressors.median_length:  # the series' filters are added after the expansion
@@ -65,7 +64,7 @@ def fit_autoregression(problem: Problem) -> Component:
     return Component(blocks, estimates, estimates, window=max(window, own_window))
 
 
-def _fit_pilot(problem: Problem, window: int, median_length: int) -> Regressors:
+def _fit_pilot(problem: Problem, window: int) -> Regressors:
     """Return regressors whose outliers count less, with a compression if that lowers the error.
 
     A model of one lead has none, since it must be a filter for its exports.
@@ -78,9 +77,13 @@ def _fit_pilot(problem: Problem, window: int, median_length: int) -> Regressors:
     linear = Regressors.from_problem(problem)
     sizes = compute_error_sizes(linear)
     if len(problem.leads) > 1:
-        compressed = linear._replace(median_length=median_length)
+        compressed = linear._replace(median_length=window)
         new_sizes = compute_error_sizes(compressed)
-        if np.sum(linear.weights * (new_sizes - (1 - MIN_COMPRESSION_GAIN) * sizes)) < 0:
+        # The squares guard against the bias of a compression where spikes are all of the signal.
+        excesses = (
+            new_sizes**power - (1 - MIN_COMPRESSION_GAIN) * sizes**power for power in (1, 2)
+        )
+        if all(np.sum(linear.weights * excess) < 0 for excess in excesses):
             return compressed.reduce_outlier_weights(new_sizes)
     return linear.reduce_outlier_weights(sizes)
 
