@@ -21,10 +21,11 @@ from longrnn.estimator.blocks.block import (
 
 LONG_MEMORY = 2048  # observations in the exponential averages of level and scale
 MAX_MAGNITUDE = 1e30  # past this, the float32 input of a filter could overflow
-RISING_SHARE = 0.8  # of the short average in the error scale, where it is above the long one
 FALLBACK_WEIGHT = 0.25  # of a change from the last observation, where none lies `lag` steps back
 LEVEL, SCALE, LAST, CHANGE = range(4)  # the statistics that a `Standardizer` appends
 STATISTIC_COUNT = 4
+
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 def _standardize_columns(
@@ -61,7 +62,7 @@ def _average_naive_errors(
     values: np.ndarray,
     offsets: np.ndarray,
     memory: float,
-    falling_share: float,
+    shares: tuple[float, float],
     past: np.ndarray,  # (series, targets, lag + 1): a ring buffer, then the last observation
     positions: np.ndarray,  # (series,): the index of the oldest value in the ring buffer
     sums: np.ndarray,  # (series, targets, 4): short and long sums of errors, then of weights
@@ -85,7 +86,7 @@ def _average_naive_errors(
                 if not np.isnan(value):
                     history[lag] = value
                 short, long = state[0] / state[2], state[1] / state[3]
-                share = RISING_SHARE if short > long else falling_share
+                share = shares[1] if short > long else shares[0]
                 output[row, target] = share * short + (1 - share) * long
             positions[series] = (position + 1) % lag
 
@@ -101,7 +102,7 @@ def _compile_standardizer() -> Any:
 
 @cache
 def _compile_error_scale() -> Any:
-    example = _MATRIX, _INDICES, 0.0, 0.0, _STATE, _INDICES, _STATE, _MATRIX
+    example = _MATRIX, _INDICES, 0.0, (0.0, 0.0), _STATE, _INDICES, _STATE, _MATRIX
     return compile_kernel(_average_naive_errors, example, "error scale")
 
 
@@ -151,7 +152,7 @@ class ErrorScale(Block):
     columns: IndexArray
     lag: PositiveInt
     memory: PositiveInt  # errors in the short exponential average
-    falling_share: Annotated[float, Field(ge=0, le=1)]  # its share where it is below the long one
+    shares: tuple[Share, Share]  # its weight where it is below the long average, and above
     typical: FloatArray
     prior_weight: NonNegativeFloat
 
@@ -178,6 +179,6 @@ class ErrorScale(Block):
         values = np.ascontiguousarray(inputs[0][:, self.columns])
         output, arrays = np.empty(values.shape), (state[k] for k in ("past", "positions", "sums"))
         _compile_error_scale()(
-            values, rows.offsets, float(self.memory), self.falling_share, *arrays, output
+            values, rows.offsets, float(self.memory), self.shares, *arrays, output
         )
         return np.where(output > 0, output, self.typical)

@@ -34,7 +34,7 @@ OPPOSITE_SIDE_WEIGHT = 0.3  # of the other side's errors, so that a biased bin k
 MEMORIES = (16, 64, 256, 1024)  # the candidates for the error scale, in readings
 # A longer memory is slower to follow a change that the training rows lack, so it must gain more.
 MEMORY_PENALTY = 0.01  # in log score, for each unit of log memory
-FALLING_SHARE = 0.5  # so intervals narrow less in calm periods than they widen in others
+SHARES = 0.5, 1.0  # of its short average, so intervals narrow less readily than they widen
 MAX_COMPARED_ROWS = 20_000  # of all targets, on which it is chosen
 # The probabilities of the stored quantiles; others are interpolated.
 _TAIL = np.array([0.001, 0.002, 0.005, 0.01, 0.02, 0.035])
@@ -167,9 +167,7 @@ def select_error_scale(
         return total / len(samples) + MEMORY_PENALTY * math.log(block.memory)
 
     options = itertools.product(dict.fromkeys([1, problem.season or 1]), MEMORIES)
-    return min(
-        (fit_error_scale(problem, *each, FALLING_SHARE) for each in options), key=compute_loss
-    )
+    return min((fit_error_scale(problem, *each, SHARES) for each in options), key=compute_loss)
 
 
 def calibrate_model(

@@ -5,7 +5,6 @@ import numpy as np
 from longrnn.estimator.blocks import ErrorScale
 from longrnn.estimator.blocks.block import Rows
 from longrnn.estimator.blocks.fitted_model import INPUTS
-from longrnn.estimator.blocks.scales import RISING_SHARE
 from longrnn.estimator.data.splits import average_by_series, shift_within_series
 from longrnn.estimator.training.cycles import find_conventional_season
 from longrnn.estimator.training.problem import Problem
@@ -15,6 +14,7 @@ PRIOR_WEIGHT = 8.0  # errors: the only series of a model starts from its trainin
 SEASONS_IN_MEMORY = 8  # of the scale of a loss
 MIN_LOSS_MEMORY = 32  # steps
 HALF_LIFE = 0.3  # of a row's weight in a loss, as a share of its series' training rows
+LOSS_SHARES = 0.8, 0.8  # of its short average; the long one keeps it from collapsing
 MAX_COMPARED_LEADS = 4
 MIN_PREFERRED_ROWS = 100
 
@@ -25,7 +25,9 @@ def run_error_scale(problem: Problem, block: ErrorScale) -> np.ndarray:
     return on_targets.run_from_start(Rows(problem.table.offsets), problem.training_targets)
 
 
-def fit_error_scale(problem: Problem, lag: int, memory: int, falling_share: float) -> ErrorScale:
+def fit_error_scale(
+    problem: Problem, lag: int, memory: int, shares: tuple[float, float]
+) -> ErrorScale:
     """The typical error is the median over the series that have one, or else 1."""
     columns = problem.encoding.target_columns
     block = ErrorScale(
@@ -33,7 +35,7 @@ def fit_error_scale(problem: Problem, lag: int, memory: int, falling_share: floa
         columns=columns,
         lag=lag,
         memory=memory,
-        falling_share=falling_share,
+        shares=shares,
         typical=np.zeros(len(columns)),
         prior_weight=0,
     )
@@ -54,7 +56,7 @@ def fit_seasonal_scale(problem: Problem) -> tuple[ErrorScale, np.ndarray]:
     """Return the naive forecast's error over the last seasons, as a block and as its output."""
     lag = problem.season or 1
     block = fit_error_scale(
-        problem, lag, max(MIN_LOSS_MEMORY, SEASONS_IN_MEMORY * lag), RISING_SHARE
+        problem, lag, max(MIN_LOSS_MEMORY, SEASONS_IN_MEMORY * lag), LOSS_SHARES
     )
     return block, run_error_scale(problem, block)
 

@@ -26,9 +26,10 @@ from longrnn.estimator.training.problem import CHANGES, Component, Estimate, Pro
 from longrnn.estimator.training.ridge import FoldGrams, RidgeFit, fit_ridge
 
 WINDOWS = (2, 8, 16, 32, 176, 344, 720)  # the candidates, in steps; 176 hours are over a week
+PILOT_WINDOW = 32  # of the fit whose residuals mark the outliers; they favor a like window
 MAX_WINDOW_VALUES = 300_000_000  # training rows × targets × window
-MAX_OWN_WINDOW = 176  # of the pilot fit, and of the regressions on the residuals
-MIN_COMPRESSION_GAIN = 0.01  # the fall in the pilot's out-of-fold error that is required
+MAX_OWN_WINDOW = 176  # of a compression's median, and of the regressions on the residuals
+MIN_COMPRESSION_GAIN = 0.01  # the fall in out-of-fold error that is required
 NAME = "autoregression"
 
 
@@ -39,7 +40,9 @@ def fit_autoregression(problem: Problem) -> Component:
     limit = min(typical_length / 4, MAX_WINDOW_VALUES / (lengths.sum() * target_count))
     windows = [window for window in WINDOWS if window <= max(limit, WINDOWS[0])]
     own_window = max(each for each in windows if each <= MAX_OWN_WINDOW)
-    regressors = _fit_pilot(problem, own_window)
+    regressors = _select_compression(Regressors.from_problem(problem), own_window)
+    pilot_sizes = _compute_error_sizes(regressors, min(own_window, PILOT_WINDOW))
+    regressors = regressors.reduce_outlier_weights(pilot_sizes)
     shared = _fit_shared(_select_weighting(regressors, own_window), windows)
     changes = regressors.predict_changes(shared)
     if regressors.median_length:  # the series' filters are added after the expansion
@@ -64,28 +67,20 @@ def fit_autoregression(problem: Problem) -> Component:
     return Component(blocks, estimates, estimates, window=max(window, own_window))
 
 
-def _fit_pilot(problem: Problem, window: int) -> Regressors:
-    """Return regressors whose outliers count less, with a compression if that lowers the error.
+def _compute_error_sizes(regressors: Regressors, window: int) -> np.ndarray:
+    changes = regressors.predict_changes(_fit_shared(regressors, [window]))
+    return regressors.compute_error_sizes(changes)
 
-    A model of one lead has none, since it must be a filter for its exports.
-    """
 
-    def compute_error_sizes(regressors: Regressors) -> np.ndarray:
-        changes = regressors.predict_changes(_fit_shared(regressors, [window]))
-        return regressors.compute_error_sizes(changes)
-
-    linear = Regressors.from_problem(problem)
-    sizes = compute_error_sizes(linear)
-    if len(problem.leads) > 1:
-        compressed = linear._replace(median_length=window)
-        new_sizes = compute_error_sizes(compressed)
-        # The squares guard against the bias of a compression where spikes are all of the signal.
-        excesses = (
-            new_sizes**power - (1 - MIN_COMPRESSION_GAIN) * sizes**power for power in (1, 2)
-        )
-        if all(np.sum(linear.weights * excess) < 0 for excess in excesses):
-            return compressed.reduce_outlier_weights(new_sizes)
-    return linear.reduce_outlier_weights(sizes)
+def _select_compression(linear: Regressors, window: int) -> Regressors:
+    """Compress spikes if that lowers the error. A model of one lead stays a filter, for export."""
+    if len(linear.problem.leads) == 1:
+        return linear
+    compressed = linear._replace(median_length=window)
+    before, after = (_compute_error_sizes(each, window) for each in (linear, compressed))
+    # The squares guard against the bias of a compression where spikes are all of the signal.
+    excesses = (after**power - (1 - MIN_COMPRESSION_GAIN) * before**power for power in (1, 2))
+    return compressed if all(np.sum(linear.weights * each) < 0 for each in excesses) else linear
 
 
 def _select_weighting(regressors: Regressors, window: int) -> Regressors:
