@@ -8,6 +8,7 @@ from support import QUICK, ROOT, create_river_table
 import longrnn
 from longrnn import InputError
 from longrnn.cli import main
+from longrnn.estimator.reporting import scorer
 
 FRAME, START = create_river_table(900), 600
 FRAME["level"] += np.random.default_rng(1).normal(0, 0.2, 900)
@@ -108,3 +109,12 @@ def test_a_pandas_series_gives_a_backtest_with_a_repr_and_a_figure(models):
     assert repr(result).startswith("Backtest(300 origins, leads 1 to 2; 'level': RMSE 0.")
     for figure in result.plot(), models["leads"].plot():
         assert {"observed", "predicted"} <= {line.get_label() for line in figure.axes[0].lines}
+
+
+def test_scores_do_not_depend_on_the_chunk_size(monkeypatch):
+    model = longrnn.fit(FRAME[:START], "level", **QUICK)
+    expected = model.evaluate(FRAME, quantiles=[0.5]).metrics["test"]["targets"]["level"]
+    monkeypatch.setattr(scorer, "CHUNK_ROWS", 7)
+    actual = model.evaluate(FRAME, quantiles=[0.5]).metrics["test"]["targets"]["level"]
+    assert (actual["count"], actual["coverage"]) == (expected["count"], expected["coverage"])
+    assert actual["scores"]["blend"] == pytest.approx(expected["scores"]["blend"])

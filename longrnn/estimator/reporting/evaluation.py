@@ -9,7 +9,7 @@ from longrnn.core.sequences import compute_series_indices
 from longrnn.estimator.blocks.fitted_model import OUTPUT, FittedModel
 from longrnn.estimator.blocks.graph import Values
 from longrnn.estimator.data.predictions import ORIGIN_FIELDS, Predictions
-from longrnn.estimator.data.splits import find_scored_origins, shift_to_leads
+from longrnn.estimator.data.splits import shift_to_leads
 from longrnn.estimator.reporting.metrics import InputEffect, LearningCurve, TrainingSummary, Trial
 from longrnn.estimator.reporting.scorer import ScoredTargets, score_predictions
 from longrnn.estimator.reporting.sensitivity import compute_input_effects
@@ -95,11 +95,10 @@ def score_run(run: ScoredRun, table: Table, level: float) -> ScoredTargets:
 
 def score_held_out(result: TrainingResult) -> ScoredTargets:
     """Score the out-of-fold predictions, with the intervals that `predict` would give them."""
-    model, problem, table = result.model, result.problem, result.problem.table
-    rows = find_scored_origins(table, problem.is_training, model.leads[0], model.has_origins)
+    model, problem, table, rows = result.model, result.problem, result.problem.table, result.origins
     outputs = [name for name in model.outputs if name != OUTPUT]
     values = advance_state(model, table, create_state(model, table.series), outputs, rows)
-    predictions = build_predictions(model, table, rows, values | {OUTPUT: result.blend[rows]})
+    predictions = build_predictions(model, table, rows, values | {OUTPUT: result.blend})
 
     def select_rows(get_lead: LeadValues) -> LeadValues:
         return lambda index: get_lead(index)[rows]

@@ -19,6 +19,8 @@ NAIVE_MODELS = ("last_value", "seasonal_naive", "training_mean")
 LEVEL_QUANTILES = (0.0, 0.25, 0.5, 0.75, 0.95, 1.0)  # of the prediction, for coverage by level
 MAX_PERIODS = 20  # for residuals over time
 MIN_PERIOD_ROWS = 10
+CHUNK_ROWS = 250_000
+MAX_SORTED_VALUES = 4_000_000  # of more, a sample sets the bounds of the periods and levels
 MAX_EXCERPT_VALUES = 2000
 MAX_EXCERPT_FORECASTS = 40  # of several leads each
 
@@ -100,16 +102,23 @@ class _TargetScorer:
 
         period_count = int(np.clip(is_scored.sum(axis=0).max() // MIN_PERIOD_ROWS, 1, MAX_PERIODS))
         shares, y_pred = np.arange(1, period_count) / period_count, self._values[..., PREDICTION]
-        self._period_starts = _find_thresholds(predictions.times[is_scored], shares)
-        self._level_starts = _find_thresholds(y_pred[is_scored], np.array(LEVEL_QUANTILES[1:-1]))
+        sample = self._origins[:: 1 + len(self._origins) * y_pred.shape[1] // MAX_SORTED_VALUES]
+        times, levels = (each[sample][is_scored[sample]] for each in (predictions.times, y_pred))
+        self._period_starts = _find_thresholds(times, shares)
+        self._level_starts = _find_thresholds(levels, np.array(LEVEL_QUANTILES[1:-1]))
         self._periods = GroupSums(period_count, predictions.times.dtype)
         self._levels = GroupSums(len(LEVEL_QUANTILES) - 1, y_pred.dtype)
         self._series = GroupSums(len(predictions.series), y_pred.dtype)
 
     def add_lead(self, index: int, baselines: dict[str, np.ndarray]) -> None:
         """Add the lead at `index`. Each of `baselines` is (origins,)."""
-        if not len(origins := np.flatnonzero(self._is_scored[:, index])):
-            return
+        origins = np.flatnonzero(self._is_scored[:, index])
+        for start in range(0, len(origins), CHUNK_ROWS):
+            self._add_origins(index, origins[start : start + CHUNK_ROWS], baselines)
+
+    def _add_origins(
+        self, index: int, origins: np.ndarray, baselines: dict[str, np.ndarray]
+    ) -> None:
         predictions, values = self._predictions, self._values[origins, index].T.copy()
         y_pred, low, high = values[PREDICTION], values[LOW], values[HIGH]
         y_true = self._observed[self._rows[origins] + predictions.leads[index]]
@@ -118,14 +127,16 @@ class _TargetScorer:
         factors, excess = self._factors[series], y_true - values[FIRST_QUANTILE:]
         terms = {"rmse": errors**2, "mae": np.abs(errors), "bias": errors}
         terms["coverage"] = ((low <= y_true) & (y_true <= high)) * 1.0
-        self._lead_sums[index] = {
+        sums: dict[str, Any] = {
             "count": len(origins),
             "covered": terms["coverage"].sum(),
             "pinball": np.sum(excess * (np.c_[list(predictions.quantiles)] - (excess < 0)), axis=1),
             "below": np.sum(1 - np.sign(excess), axis=1) / 2,
         }
         for name, each in models.items():
-            self._lead_sums[index][name] = compute_error_sums(each, y_true, self._center, factors)
+            sums[name] = compute_error_sums(each, y_true, self._center, factors)
+        previous = self._lead_sums.get(index, {})
+        self._lead_sums[index] = {key: previous.get(key, 0) + each for key, each in sums.items()}
 
         times = predictions.times[origins, index]
         self._periods.add_terms(self._period_starts.searchsorted(times, "right"), times, terms)

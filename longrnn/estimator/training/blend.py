@@ -27,7 +27,7 @@ from longrnn.estimator.data.features import (
 from longrnn.estimator.data.folds import assign_folds
 from longrnn.estimator.data.notes import Topic
 from longrnn.estimator.data.request import FitRequest
-from longrnn.estimator.data.splits import mark_origins
+from longrnn.estimator.data.splits import find_scored_origins, mark_origins
 from longrnn.estimator.training.conformal import calibrate_model, select_error_scale
 from longrnn.estimator.training.cycles import (
     select_season,
@@ -49,7 +49,8 @@ class TrainingResult(NamedTuple):
     problem: Problem
     components: list[Component]
     weights: dict[str, np.ndarray]  # of each candidate, (leads, targets)
-    blend: np.ndarray  # (rows, leads × targets), out of fold and within the limits
+    origins: np.ndarray  # the rows from which training values are scored
+    blend: np.ndarray  # (origins, leads × targets), out of fold and within the limits
 
 
 def train_model(
@@ -116,7 +117,8 @@ def train_model(
         ),
         settings=network.settings | request.settings.intervals.model_dump(),
     )
-    return TrainingResult(model, problem, components, weights, blend)
+    origins = find_scored_origins(table, problem.is_training, model.leads[0], model.has_origins)
+    return TrainingResult(model, problem, components, weights, origins, blend[origins])
 
 
 def _find_last_fitted_times(problem: Problem) -> dict[str, int | float]:

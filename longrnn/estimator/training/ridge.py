@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from longrnn.estimator.data.folds import NO_FOLD
-
 PENALTIES = 10.0 ** np.arange(-6, 2)  # relative to the mean of the Gram matrix's diagonal
 
 
@@ -29,26 +27,49 @@ class RidgeFit(NamedTuple):
     errors: np.ndarray  # (folds, outputs): sums of squared out-of-fold errors
 
 
+class GramSums:
+    """Accumulates the `FoldGrams` of rows with `size` columns."""
+
+    def __init__(self, fold_count: int, size: int) -> None:
+        self._held_out, self._total = np.zeros((fold_count, size, size)), np.zeros((size, size))
+        self._excluded = np.zeros((fold_count + 1, size, size))
+
+    def add_rows(
+        self,
+        columns: np.ndarray,
+        folds: np.ndarray,
+        last_folds: np.ndarray | None = None,
+        is_scored: bool = True,
+    ) -> None:
+        """Add the rows of `columns` that have a fold and no NaN; unless `is_scored`, only to train.
+
+        If a row's outputs reach from its fold in `folds` on to that in `last_folds`, it is held out
+        with the first, and is no training row of any of them.
+        """
+        is_used, fold_count = ~np.isnan(columns).any(axis=1), len(self._held_out)
+        spans = np.zeros_like(folds) if last_folds is None else (last_folds - folds) % fold_count
+        for fold in range(fold_count):
+            in_fold = is_used & (folds == fold)
+            for span in np.unique(spans[in_fold]).tolist():
+                block = columns[in_fold & (spans == span)]
+                gram = block.T @ block
+                self._total += gram
+                if is_scored:
+                    self._held_out[fold] += gram
+                for other in range(fold, fold + span + 1):
+                    self._excluded[other % fold_count] += gram
+
+    def to_grams(self) -> FoldGrams:
+        return FoldGrams(self._held_out, self._total - self._excluded)
+
+
 def compute_fold_grams(
     columns: np.ndarray, folds: np.ndarray, fold_count: int, last_folds: np.ndarray | None = None
 ) -> FoldGrams:
-    """Return the Gram matrices of `columns`, without rows that have NaN or no fold.
-
-    If a row's outputs reach from its fold in `folds` on to that in `last_folds`, it is held out
-    with the first, and is no training row of any of them.
-    """
-    is_used = ~np.isnan(columns).any(axis=1) & (folds != NO_FOLD)
-    spans = np.zeros_like(folds) if last_folds is None else (last_folds - folds) % fold_count
-    held_out, excluded = np.zeros((2, fold_count, *[columns.shape[1]] * 2))
-    for fold in range(fold_count):
-        in_fold = is_used & (folds == fold)
-        for span in np.unique(spans[in_fold]).tolist():
-            block = columns[in_fold & (spans == span)]
-            gram = block.T @ block
-            held_out[fold] += gram
-            excluded[np.arange(fold, fold + span + 1) % fold_count] += gram
-    total = held_out.sum(axis=0)
-    return FoldGrams(held_out, np.concatenate([total - excluded, total[None]]))
+    """Return the Gram matrices of `columns`, as `GramSums.add_rows` selects their rows."""
+    sums = GramSums(fold_count, columns.shape[1])
+    sums.add_rows(columns, folds, last_folds)
+    return sums.to_grams()
 
 
 def generate_ridge_fits(
@@ -61,9 +82,9 @@ def generate_ridge_fits(
     terms, outputs, diagonal = slice(term_count), slice(term_count, None), np.arange(term_count)
     held_out, training = grams
     squares = np.diagonal(held_out[:, outputs, outputs], axis1=1, axis2=2)
+    regularized = training[:, terms, terms].copy()
     for penalty in penalties:
-        regularized = training[:, terms, terms].copy()
-        regularized[:, diagonal, diagonal] += penalty
+        regularized[:, diagonal, diagonal] = training[:, diagonal, diagonal] + penalty
         solution = np.linalg.solve(regularized, training[:, terms, outputs])
         products = held_out[:, terms, terms] @ solution[:-1] - 2 * held_out[:, terms, outputs]
         yield RidgeFit(solution, squares + (solution[:-1] * products).sum(axis=1))

@@ -49,7 +49,7 @@ def calibrate_age_profiles(
 
     outputs = [BLEND, ERROR_SCALES] if ERROR_SCALES in graph.blocks else [BLEND]
     state = graph.create_state(history.series, outputs)
-    graph.run(Rows.from_table(history), state, outputs)
+    graph.run(Rows.from_table(history), state, outputs, selected=np.arange(0))
     previous_timestamps = history.timestamps[history.offsets[1:] - 1]
 
     def run_with_history(rows: Table) -> Values:

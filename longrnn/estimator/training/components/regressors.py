@@ -16,7 +16,7 @@ from longrnn.estimator.training.error_scales import (
     fit_seasonal_scale,
 )
 from longrnn.estimator.training.problem import Problem
-from longrnn.estimator.training.ridge import FoldGrams, compute_fold_grams
+from longrnn.estimator.training.ridge import FoldGrams, GramSums
 
 CHUNK_ROWS = 4096
 MAX_FITTED_ROWS = 120_000  # of all targets together; more are subsampled
@@ -108,8 +108,7 @@ class Regressors(NamedTuple):
         With `changes`, (leads, rows, targets), they are those of [terms, residuals].
         """
         problem, folds = self.problem, self.problem.folds
-        size = window + len(problem.leads) + self.known_term_count
-        total = FoldGrams.from_held_out(np.zeros((folds.fold_count, size, size)))
+        sums = GramSums(folds.fold_count, window + len(problem.leads) + self.known_term_count)
         # A window that the series' first value pads is unlike those of later forecasts. So it
         # counts less in training, and not at all in the choice between fits.
         is_padded = rows - _find_bounds(problem, rows)[0] < window - 1
@@ -129,10 +128,8 @@ class Regressors(NamedTuple):
             )
             spans = _gather_leads(folds.by_row[:, target], problem, chunk, NO_FOLD)
             columns = np.c_[terms, outputs] * factors[:, None]
-            grams = compute_fold_grams(columns, spans[:, 0], folds.fold_count, spans[:, -1])
-            total.training[...] += grams.training
-            total.held_out[...] += is_scored * grams.held_out
-        return total
+            sums.add_rows(columns, spans[:, 0], spans[:, -1], is_scored)
+        return sums.to_grams()
 
     def predict_changes(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the changes by `coefficients`."""
