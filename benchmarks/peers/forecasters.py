@@ -7,6 +7,7 @@ forecasts in the order of the test rows.
 """
 
 import json
+import multiprocessing
 import os
 import sys
 from functools import partial
@@ -39,6 +40,8 @@ def forecast_autoets(table, protocol):
     from statsforecast import StatsForecast
     from statsforecast.models import AutoETS
 
+    # The workers of a fork server are not this process's children, so their time is not measured.
+    multiprocessing.set_start_method("fork")
     forecaster = StatsForecast(
         [AutoETS(season_length=protocol.season)], protocol.frequency, n_jobs=os.process_cpu_count()
     )
