@@ -63,12 +63,10 @@ class GramSums:
         return FoldGrams(self._held_out, self._total - self._excluded)
 
 
-def compute_fold_grams(
-    columns: np.ndarray, folds: np.ndarray, fold_count: int, last_folds: np.ndarray | None = None
-) -> FoldGrams:
+def compute_fold_grams(columns: np.ndarray, folds: np.ndarray, fold_count: int) -> FoldGrams:
     """Return the Gram matrices of `columns`, as `GramSums.add_rows` selects their rows."""
     sums = GramSums(fold_count, columns.shape[1])
-    sums.add_rows(columns, folds, last_folds)
+    sums.add_rows(columns, folds)
     return sums.to_grams()
 
 

@@ -9,7 +9,7 @@ from support import QUICK
 import longrnn
 from longrnn.estimator.data.folds import NO_FOLD, assign_folds
 from longrnn.estimator.data.request import build_request
-from longrnn.estimator.training.ridge import compute_fold_grams
+from longrnn.estimator.training.ridge import GramSums
 from longrnn.estimator.training.stacking import fit_stacking_weights
 
 FOLDS = np.arange(1000) // 200
@@ -45,7 +45,9 @@ def test_the_autoregression_extends_a_sine_out_of_fold_and_as_a_filter():
 
 def test_a_row_whose_leads_span_folds_is_fitted_with_none_of_them():
     first, last = np.array([0, 0, 1, 2, 2]), np.array([0, 2, 1, 2, 0])
-    grams = compute_fold_grams(np.eye(5), first, 3, last)
+    sums = GramSums(3, 5)
+    sums.add_rows(np.eye(5), first, last)
+    grams = sums.to_grams()
     rows = [np.flatnonzero(np.diag(gram)).tolist() for gram in grams.training]
     assert rows == [[2, 3], [0, 3, 4], [0, 2], [0, 1, 2, 3, 4]]
 

@@ -134,8 +134,8 @@ class Regressors(NamedTuple):
     def predict_changes(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the changes by `coefficients`."""
         changes = np.full((coefficients.shape[2], *self.values.shape), np.nan, np.float32)
+        rows = np.flatnonzero(self.problem.is_training)
         for target in range(self.values.shape[1]):
-            rows = np.flatnonzero(self.problem.is_training)
             self.update_changes(changes, target, rows, coefficients, is_residual=False)
         return changes
 

@@ -91,7 +91,7 @@ def fit_network(
 
     Raises InputError for sizes past the limits, and DivergedError.
     """
-    builder = _NetworkBuilder(problem, encoding, leads, config.folds)
+    builder = _NetworkBuilder(problem, encoding, leads)
     dataset, log = builder.dataset, problem.log
     trainer = MemberTrainer(
         dataset.sequences,
@@ -117,10 +117,9 @@ class _NetworkBuilder:
     Out-of-fold outputs are float32, like the features, since they dominate the memory of a fit.
     """
 
-    def __init__(
-        self, problem: Problem, encoding: Encoding, leads: np.ndarray, fold_count: int
-    ) -> None:
-        self._problem, self._leads, self._all_folds = problem, leads, range(fold_count)
+    def __init__(self, problem: Problem, encoding: Encoding, leads: np.ndarray) -> None:
+        self._problem, self._leads = problem, leads
+        self._all_folds = range(problem.folds.fold_count)
         trained_leads = _select_trained_leads(leads, problem.table.targets.shape[1])
         self._nearest_leads = np.abs(leads[:, None] - trained_leads).argmin(axis=1)
         self.dataset = dataset = build_dataset(problem, encoding, trained_leads)
